@@ -1,0 +1,1 @@
+"""Highdraw: a self-hosted bandit service."""

@@ -1,0 +1,1 @@
+"""The maths. NumPy in, NumPy out: no I/O and no clock."""

@@ -1,0 +1,12 @@
+"""The `highdraw` command.
+
+Each command imports what it needs when it runs, so that `--help` answers at once.
+"""
+
+import click
+
+
+@click.group(context_settings={"show_default": True, "help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="highdraw")
+def main() -> None:
+    """Highdraw picks which ad to show, and learns from the clicks."""

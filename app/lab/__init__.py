@@ -1,0 +1,1 @@
+"""Trying policies out: replay, simulate and the demo."""

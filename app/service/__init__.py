@@ -1,0 +1,1 @@
+"""What happens on a select, a reward or an edit."""

@@ -1,0 +1,1 @@
+"""Tables, transactions and queries, and all that differs between databases."""
