@@ -5,10 +5,12 @@ from typing import Protocol
 
 import numpy as np
 
-from .evidence import Counts, Floats, Ints, Model
+from .evidence import Counts, Floats, Ints, Model, across
+from .purchases import Size, purchase_size
 
 Rng = np.random.Generator | np.random.RandomState
 Arms = Ints | slice
+Arm = int | tuple[Ints, Ints]  # the simulator names one arm in each of its runs
 
 # An unobserved Gaussian arm goes first only this often, or one that is never rewarded would
 # hold all the traffic for good.
@@ -28,7 +30,7 @@ class Belief(Protocol):
     def draw(self, rng: Rng, arms: Arms) -> Floats:
         """One plausible mean reward for each of `arms`, in their order."""
 
-    def add_silence(self, arm: int) -> None:
+    def add_silence(self, arm: Arm, count: int = 1) -> None:
         """Count a decision that was just made and has no reward yet."""
 
 
@@ -48,8 +50,8 @@ class Beta:
     def draw(self, rng: Rng, arms: Arms) -> Floats:
         return rng.beta(self.alpha[arms], self.beta[arms])
 
-    def add_silence(self, arm: int) -> None:
-        self.beta[arm] += 1
+    def add_silence(self, arm: Arm, count: int = 1) -> None:
+        self.beta[arm] += count
 
 
 @dataclass(slots=True)
@@ -69,8 +71,33 @@ class Gaussian:
             noise = rng.standard_t(self.freedom[arms])
         return unobserved_first(mean + self.sd[arms] * noise, self.impressions[arms], rng)
 
-    def add_silence(self, arm: int) -> None:
-        self.impressions[arm] += 1
+    def add_silence(self, arm: Arm, count: int = 1) -> None:
+        self.impressions[arm] += count
+
+
+@dataclass(slots=True)
+class Revenue:
+    """The chance of buying, times the mean size of a purchase."""
+
+    chance: Beta
+    size: Size
+
+    @property
+    def mean(self) -> Floats:
+        return self.chance.mean * self.size.mean
+
+    @property
+    def sd(self) -> Floats:
+        return self.size.sd_of_product(self.chance.mean, self.chance.sd)
+
+    def draw(self, rng: Rng, arms: Arms) -> Floats:
+        chance = self.chance.draw(rng, arms)
+        spread = self.size.log_sd[arms]
+        noise = rng.standard_normal(chance.shape) - spread / 2
+        return chance * self.size.mean[arms] * np.exp(spread * noise)
+
+    def add_silence(self, arm: Arm, count: int = 1) -> None:
+        self.chance.add_silence(arm, count)
 
 
 def unobserved_first(scores: Floats, impressions: Floats, rng: Rng) -> Floats:
@@ -92,13 +119,22 @@ def noise_sd(model: Model, counts: Counts) -> Floats:
     if model.sigma is not None:
         return np.full_like(counts.hits, model.sigma)
     freedom = np.maximum(counts.hits - 1, 0)
-    pooled = counts.scatter.sum() / max(freedom.sum(), 1)
-    if pooled == 0:
-        # No arm has varied yet, so the only scale on offer is that of the values themselves.
-        means = counts.mean[counts.hits > 0]
-        pooled = (means.var() or (means**2).mean() or 1.0) if means.size else 1.0
+    pooled = across(counts.scatter) / np.maximum(across(freedom), 1)
+    if not pooled.all():
+        pooled = np.where(pooled > 0, pooled, _variance_of_values(counts))
     sd: Floats = np.sqrt((counts.scatter + POOLED_WEIGHT * pooled) / (freedom + POOLED_WEIGHT))
     return sd
+
+
+def _variance_of_values(counts: Counts) -> Floats:
+    """Until some arm has varied, the only scale on offer is that of the values themselves."""
+    observed = counts.hits > 0
+    share = observed / np.maximum(across(observed), 1)
+    highest = np.where(observed, counts.mean, -np.inf).max(axis=-1, keepdims=True)
+    gaps = np.where(observed, counts.mean - highest, 0)  # exactly 0 when all are equal
+    between = across(share * (gaps - across(share * gaps)) ** 2)
+    square = across(share * counts.mean**2)
+    return np.where(between > 0, between, np.where(square > 0, square, 1.0))
 
 
 def gaussian_mean(model: Model, counts: Counts) -> Gaussian:
@@ -112,10 +148,13 @@ def gaussian_mean(model: Model, counts: Counts) -> Gaussian:
         mean = model.prior_mean + pull**2 * (counts.mean - model.prior_mean)
         sd = np.where(observed, pull * sd, model.prior_sd)
     # The noise is a guess until the arms have varied, so early tails must be heavy.
-    borrowed = np.clip(np.maximum(counts.hits - 1, 0).sum(), 1, POOLED_WEIGHT)
+    borrowed = np.clip(across(np.maximum(counts.hits - 1, 0)), 1, POOLED_WEIGHT)
     freedom = None if model.sigma is not None else np.maximum(counts.hits - 1, 0) + borrowed
     return Gaussian(mean, sd, freedom, counts.impressions.copy())
 
 
 def posterior(model: Model, counts: Counts) -> Belief:
-    return hit_rate(model, counts) if model.kind == "binary" else gaussian_mean(model, counts)
+    if model.kind == "gaussian":
+        return gaussian_mean(model, counts)
+    chance = hit_rate(model, counts)
+    return chance if model.kind == "binary" else Revenue(chance, purchase_size(model, counts))

@@ -1,7 +1,10 @@
-"""What an experiment has seen, as one array entry per arm."""
+"""What an experiment has seen, as one array entry per arm.
+
+Arms lie along the last axis. The simulator puts an axis of independent runs in front.
+"""
 
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +12,12 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Kind = Literal["binary", "gaussian", "revenue"]
+
+
+def across(values: NDArray[Any]) -> Floats:
+    """The sum over the last axis, shaped to broadcast against `values`."""
+    total: Floats = values.sum(axis=-1, keepdims=True, dtype=np.float64)
+    return total
 
 
 @dataclass(slots=True)

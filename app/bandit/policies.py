@@ -6,8 +6,9 @@ from typing import Protocol
 
 import numpy as np
 
-from .beliefs import Arms, Rng, noise_sd, posterior, unobserved_first
-from .evidence import Counts, Floats, Model
+from .beliefs import Arm, Arms, Rng, noise_sd, posterior, unobserved_first
+from .evidence import Counts, Floats, Model, across
+from .purchases import purchase_size
 
 
 class Sampler(Protocol):
@@ -16,34 +17,38 @@ class Sampler(Protocol):
     def draw(self, rng: Rng, arms: Arms) -> Floats:
         """A new array with a score for each of `arms`. Highest wins; ties go to the earliest."""
 
-    def add_silence(self, arm: int) -> None:
+    def add_silence(self, arm: Arm, count: int = 1) -> None:
         """Count a decision that was just made and has no reward yet."""
 
 
 class UpperBound:
     """UCB1 (Auer, Cesa-Bianchi and Fischer, 2002): mean + sqrt(1.5 ln t / n), untried arms first.
 
-    Gaussian rewards are not confined to [0, 1], so their bonus is scaled by twice their noise.
+    Other rewards are not confined to [0, 1]. A Gaussian bonus is scaled by twice the noise; for
+    revenue, the bound on the chance of buying is multiplied by one on the size of a purchase.
     """
 
     def __init__(self, model: Model, counts: Counts) -> None:
-        self.binary = model.kind == "binary"
         self.impressions = counts.impressions.copy()
         self.hits, self.mean = counts.hits.copy(), counts.mean.copy()
-        self.width = np.ones_like(self.hits) if self.binary else 2 * noise_sd(model, counts)
+        self.width = 2 * noise_sd(model, counts) if model.kind == "gaussian" else None
+        self.size = purchase_size(model, counts) if model.kind == "revenue" else None
 
     def draw(self, rng: Rng, arms: Arms) -> Floats:
-        tries = (self.impressions if self.binary else self.hits)[arms]
+        tries = (self.impressions if self.width is None else self.hits)[arms]
         divisor = np.maximum(tries, 1)
-        mean = self.hits[arms] / divisor if self.binary else self.mean[arms]
-        bonus = self.width[arms] * np.sqrt(1.5 * np.log(self.impressions.sum() + 1) / divisor)
-        if self.binary:
-            return np.where(tries > 0, mean + bonus, np.inf)
-        scores = np.where(tries > 0, mean + bonus, np.nan)
-        return unobserved_first(scores, self.impressions[arms], rng)
+        reach = 1.5 * np.log(across(self.impressions) + 1)
+        bonus = np.sqrt(reach / divisor)
+        if self.width is not None:
+            scores = np.where(tries > 0, self.mean[arms] + self.width[arms] * bonus, np.nan)
+            return unobserved_first(scores, self.impressions[arms], rng)
+        scores = self.hits[arms] / divisor + bonus
+        if self.size is not None:
+            scores *= self.size.mean[arms] * (1 + self.size.log_sd[arms] * np.sqrt(reach))
+        return np.where(tries > 0, scores, np.inf)
 
-    def add_silence(self, arm: int) -> None:
-        self.impressions[arm] += 1
+    def add_silence(self, arm: Arm, count: int = 1) -> None:
+        self.impressions[arm] += count
 
 
 @dataclass
@@ -56,7 +61,7 @@ class Uniform:
     def draw(self, rng: Rng, arms: Arms) -> Floats:
         return rng.random(self.counts.hits[arms].shape)
 
-    def add_silence(self, arm: int) -> None:
+    def add_silence(self, arm: Arm, count: int = 1) -> None:
         pass
 
 
