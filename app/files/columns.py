@@ -1,0 +1,46 @@
+"""The columns that a caller asks for."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["text", "id", "number", "count", "flag", "time"]
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column to look for. An empty cell is read as None, and any other by `kind`:
+
+    text    str
+    id      str, refused if a spreadsheet has rounded it (1.23E+15)
+    number  a finite float, or a bool where the cell says TRUE or FALSE
+    count   int, not negative
+    flag    bool, from TRUE, FALSE, yes, no, 1 or 0
+    time    a `Moment`
+    """
+
+    name: str
+    kind: Kind = "text"
+    required: bool = False  # The header must have it, and every row must fill it.
+    filled: bool = False  # If the header has it, every row must fill it.
+    synonyms: tuple[str, ...] = ()  # Tried if `name` is absent. Finding two is an error.
+
+
+# A reward's value defaults to 1, so an empty cell under `value` would turn silence into a click.
+REWARD_COLUMNS = (
+    Column("decision", "id"),
+    Column("experiment"),
+    Column("visitor", "id"),
+    Column("id", "id"),
+    Column("value", "number", filled=True),
+    Column("at", "time"),
+    Column("replace", "flag"),
+)
+
+OBSERVATION_COLUMNS = (
+    Column("id", "id"),
+    Column("arm", required=True, synonyms=("ad", "ad name", "creative", "variant")),
+    Column("impressions", "count", synonyms=("impr", "impr.")),
+    Column("successes", "count", synonyms=("clicks", "conversions")),
+    Column("value", "number"),
+    Column("at", "time", synonyms=("date", "day", "time", "timestamp")),
+)

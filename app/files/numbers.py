@@ -1,0 +1,151 @@
+"""Numbers, counts and true/false cells, as different countries write them."""
+
+import math
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from .errors import BadCell, quoted
+from .text import unguard
+
+# Spreadsheets save TRUE and FALSE in their user's language.
+WORDS = dict.fromkeys(["true", "yes", "wahr", "vrai", "verdadero", "vero", "waar"], True)
+WORDS |= dict.fromkeys(["false", "no", "falsch", "faux", "falso", "onwaar"], False)
+LONGEST = 64
+
+_CURRENCY = r"[A-Z]{0,2}[$£¥\u20a0-\u20c0]|[A-Z]{3}|kr\.?|zł|Kč"
+AMOUNT = re.compile(
+    rf"([-+]?)\s*({_CURRENCY})?\s*([-+]?)([\d.,](?:[\d.,'\u2019\s]*[\d.,])?)([eE][-+]?\d+)?"
+    rf"\s*({_CURRENCY})?"
+)
+PLAIN = re.compile(r"-?\d+(\.(?:\d{1,2}|\d{4,}))?")  # Most cells, and never ambiguous.
+
+
+def _digits(mark: str, other: str) -> re.Pattern[str]:
+    """Digits with this decimal mark, grouped in threes or, as in India, in twos and a three."""
+    grouped = rf"[1-9]\d{{0,2}}([{other}'\u2019\s])(?:\d{{3}}\2)*\d{{3}}"
+    indian = rf"[1-9]\d?(?:[{other}]\d\d)+[{other}]\d{{3}}"
+    return re.compile(rf"(?=.*\d)(\d*|{grouped}|{indian})(?:[{mark}](\d*))?")
+
+
+DIGITS = {".": _digits(".", ","), ",": _digits(",", ".")}
+
+
+class Reading(NamedTuple):
+    value: float
+    mark: str = ""  # The decimal mark that this cell proves its column to use.
+    currency: str = ""
+    doubtful: bool = False  # Like 1.234, and read with a decimal point.
+
+
+@lru_cache(maxsize=1 << 15)
+def _read(cell: str, mark: str | None) -> Reading:
+    if len(cell) > LONGEST:
+        raise BadCell(cell, "is too long to be a number.")
+    if mark != "," and (plain := PLAIN.fullmatch(cell)):
+        return Reading(float(cell), "." if plain[1] else "")
+    if cell.lower() in WORDS:
+        return Reading(WORDS[cell.lower()])
+    text = unguard(cell).replace("\u2212", "-")
+    if text.startswith("(") and text.endswith(")"):  # An accountant's minus.
+        text = "-" + text[1:-1]
+    amount = AMOUNT.fullmatch(text)
+    if not amount or (amount[1] and amount[3]):
+        raise BadCell(cell, "is not a number. Write it like 1234.5, or delete the row.")
+    sign, before, inner_sign, digits, exponent, after = amount.groups("")
+    values = {
+        candidate: float(f"{sign}{inner_sign}{_ungrouped(parts[1])}.{parts[3] or 0}{exponent}")
+        for candidate in mark or ".,"
+        if (parts := DIGITS[candidate].fullmatch(digits))
+    }
+    if exponent and len(values) == 2:  # Scientific notation has no thousands.
+        del values["." if "," in digits else ","]
+    if not values or not all(map(math.isfinite, values.values())):
+        said = f" with the option decimal set to {mark!r}" if mark else ""
+        raise BadCell(cell, f"is not a number{said}. Write it like 1234{mark or '.'}5.")
+    if len(set(values.values())) > 1 and "," in digits:
+        raise _ambiguous(cell)
+    proven = next(iter(values)) if len(values) == 1 else ""
+    value = next(iter(values.values()))
+    return Reading(value, proven, before + after, doubtful=len(set(values.values())) > 1)
+
+
+def _ungrouped(digits: str) -> str:
+    return "".join(filter(str.isdecimal, digits))
+
+
+def _ambiguous(cell: str) -> BadCell:
+    return BadCell(
+        cell,
+        "may hold a decimal mark or a thousands separator. Set the option decimal to '.' if the "
+        "file writes 1,234.50, or to ',' if it writes 1.234,50.",
+    )
+
+
+def is_number(cell: str) -> bool:
+    try:
+        _read(cell, None)
+    except BadCell:
+        return False
+    return True
+
+
+def is_flag(cell: str) -> bool:
+    return is_number(cell) and _read(cell, None).value in (0, 1)
+
+
+class Numbers:
+    """Reads one column, chunk by chunk, and remembers the marks and the currency that it uses."""
+
+    def __init__(self, mark: str | None) -> None:
+        self.mark = mark
+        self.proven: set[str] = set()
+        self.currency = ""
+        self.doubtful = ""
+
+    def numbers(self, cells: list[str]) -> list[float | None]:
+        return list(map(self._values(cells).get, cells))
+
+    def counts(self, cells: list[str]) -> list[int | None]:
+        counts = {}
+        for cell, value in self._values(cells).items():
+            if value < 0 or value % 1 or self.currency:
+                raise BadCell(cell, "is not a count. Write a whole number, 0 or more.")
+            counts[cell] = int(value)
+        return list(map(counts.get, cells))
+
+    def flags(self, cells: list[str]) -> list[bool | None]:
+        flags = {}
+        for cell in filter(None, dict.fromkeys(cells)):
+            if not is_flag(cell):
+                raise BadCell(
+                    cell, "is not 0, 1, TRUE or FALSE. Correct it or, if it is a total, delete it."
+                )
+            flags[cell] = bool(_read(cell, None).value)
+        return list(map(flags.get, cells))
+
+    def _values(self, cells: list[str]) -> dict[str, float]:
+        values = {}
+        first_doubtful = ""
+        for cell in filter(None, dict.fromkeys(cells)):
+            values[cell], mark, currency, doubtful = _read(cell, self.mark)
+            if mark:
+                self.proven.add(mark)
+                if mark == "," and self.doubtful:
+                    earlier = f"has a decimal comma, which leaves {quoted(self.doubtful)} above it"
+                    raise BadCell(cell, f"{earlier} in doubt. Set the option decimal.")
+            if doubtful:
+                first_doubtful = first_doubtful or cell
+            if currency and currency != self.currency:
+                self._set_currency(cell, currency)
+        # 1.234 is an everyday number among others like 12.5, and nowhere else.
+        if first_doubtful and self.proven != {"."}:
+            raise _ambiguous(first_doubtful)
+        self.doubtful = self.doubtful or first_doubtful
+        return values
+
+    def _set_currency(self, cell: str, currency: str) -> None:
+        if self.currency:
+            problem = f"is not in {self.currency}, as the amounts above it are."
+            raise BadCell(cell, f"{problem} Convert them all to one currency.")
+        self.currency = currency

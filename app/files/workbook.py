@@ -1,0 +1,77 @@
+"""A workbook's sheet as CSV, so that one reader serves both."""
+
+import re
+from collections.abc import Sequence
+from datetime import date, datetime, time
+from typing import IO, TYPE_CHECKING
+
+from .errors import FileError, listed, quoted
+from .options import Options
+from .text import guard
+from .writer import format_cell, join_cells
+
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet, CalamineWorkbook
+
+SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx and .ods; .xls
+EXACT_BELOW = 1e15  # A spreadsheet keeps 15 digits.
+SIGNED_DIGITS = re.compile(r"[-+][\d\s().,-]*")  # An amount or a phone number: nothing to run.
+
+
+def is_workbook(source: IO[bytes]) -> bool:
+    source.seek(0)
+    return source.read(4) in SIGNATURES
+
+
+def write_sheet(book: IO[bytes], out: IO[bytes], options: Options, *, one_line_rows: bool) -> None:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    book.seek(0)
+    try:
+        with CalamineWorkbook.from_filelike(book) as workbook:
+            sheet = _choose_sheet(workbook, options.sheet)
+    except CalamineError as error:
+        problem = f"The workbook cannot be opened ({error})."
+        raise FileError(f"{problem} Save it again as .xlsx, with no password.") from None
+    # Midnight comes back as a bare date, which would mean the end of that day.
+    timed = {
+        at for row in sheet.iter_rows() for at, cell in enumerate(row) if type(cell) is datetime
+    }
+    mark = options.mark() or "."
+    for row in sheet.iter_rows(preserve_errors=True):
+        cells: Sequence[str] = [_text(cell, mark, at in timed) for at, cell in enumerate(row)]
+        if one_line_rows:
+            cells = [cell.replace("\r", " ").replace("\n", " ") for cell in cells]
+        out.write(join_cells([cells]).encode())
+
+
+def _choose_sheet(workbook: "CalamineWorkbook", name: str | None) -> "CalamineSheet":
+    from python_calamine import SheetTypeEnum, SheetVisibleEnum
+
+    names = [
+        sheet.name
+        for sheet in workbook.sheets_metadata
+        if sheet.typ == SheetTypeEnum.WorkSheet
+        and (sheet.name == name if name else sheet.visible == SheetVisibleEnum.Visible)
+    ]
+    if name and not names:
+        raise FileError(f"No sheet is named {quoted(name)}. Try {listed(workbook.sheet_names)}.")
+    tables = [sheet for sheet in map(workbook.get_sheet_by_name, names) if sheet.start]
+
+    if not tables:
+        raise FileError("The sheet is empty.")
+    if len(tables) > 1:
+        found = listed([sheet.name for sheet in tables])
+        raise FileError(f"The workbook has the sheets {found}. Choose one with the option sheet.")
+    return tables[0]
+
+
+def _text(cell: object, mark: str, timed: bool) -> str:
+    if isinstance(cell, str):
+        return cell if cell[:1] not in "=+-@" or SIGNED_DIGITS.fullmatch(cell) else guard(cell)
+    if isinstance(cell, int | float):
+        text = format_cell(cell) if abs(cell) < EXACT_BELOW else f"{cell:.14E}"
+        return text.replace(".", mark)
+    if timed and type(cell) is date:
+        return str(datetime.combine(cell, time()))
+    return str(getattr(cell, "value", cell))  # An error, such as #N/A, has a value.
