@@ -8,13 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .evidence import Floats, Model
+from .beliefs import noise_sd
+from .evidence import Counts, Floats, Model
 
 # The last columns of `Periods.kept`: what to add to a cell's total, and to take from its trials.
 FIELDS = 2
 CORRECTION, LOST = -2, -1
 # Keeps the fit solvable when two periods share no arm; their comparison then weighs nothing.
 RIDGE = 1e-12
+# Timing misleads when it moves a gap by this many standard errors, and chance would so rarely.
+MATTERS = 0.5
+FALSE_ALARMS = 0.005
 
 
 class Table(NamedTuple):
@@ -75,6 +79,44 @@ def kept_after_merge(model: Model, cells: Floats, kept: Floats) -> Floats:
     worth = levels.trials / (1 + levels.trials * blur)
     correction = (levels.means - pooled.means) * pooled.trials
     return np.stack([correction, pooled.trials - worth], axis=-1)
+
+
+class Noise(NamedTuple):
+    """How rewards vary when each arm is paired with one of them, going by the noisier."""
+
+    variance: Floats
+    jump: Floats  # what one hit is worth; 0 for Gaussian rewards, which have no rare jumps
+
+
+def pair_noise(model: Model, counts: Counts, partner: int) -> Noise:
+    if model.kind == "gaussian":
+        variance, jump = noise_sd(model, counts) ** 2, np.zeros_like(counts.hits)
+    else:
+        size = counts.mean if model.kind == "revenue" else np.ones_like(counts.hits)
+        # The mean square over the mean, so that large orders count for more.
+        jump = size + ratio(counts.scatter, counts.hits * size)
+        mean = size * ratio(counts.hits, counts.impressions)
+        variance = mean * (jump - mean)
+    return Noise(np.maximum(variance, variance[partner]), np.maximum(jump, jump[partner]))
+
+
+def timing_misleads(model: Model, counts: Counts, cells: Floats, kept: Floats) -> bool:
+    """Whether some arm's lifetime mean was moved, beyond doubt and by enough to matter, by when
+    it was shown. This is a Hausman test of the pooled gaps against those within periods."""
+    if not len(cells):
+        return False
+    pooled = raw_table(model, cells.sum(axis=0))
+    levels = fit_levels(comparable_table(model, cells, kept))
+    noise = pair_noise(model, counts, levels.anchor)
+    moved = levels.means - pooled.means
+    moved = np.abs(moved - moved[levels.anchor])
+    plain, within = (1 / np.maximum(t.trials, 1e-100) for t in (pooled, levels))
+    plain, within = plain + plain[levels.anchor], within + within[levels.anchor] + levels.blur
+    # Bernstein's bound, since one lucky hit in a thin period is no evidence.
+    doubt = (within - plain) * (noise.variance + noise.jump * moved / 3)
+    sure = moved**2 > 2 * np.log(max(len(moved) - 1, 1) / FALSE_ALARMS) * doubt
+    matters = moved**2 > MATTERS**2 * plain * noise.variance
+    return bool((sure & matters & (within > plain)).any())
 
 
 def ratio(top: Floats, bottom: Floats) -> Floats:
