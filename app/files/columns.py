@@ -11,7 +11,7 @@ class Column:
     """A column to look for. An empty cell is read as None, and any other by `kind`:
 
     text    str
-    id      str, refused if a spreadsheet has rounded it (1.23E+15)
+    id      str; 1001.0 is 1001, and one that a spreadsheet has rounded (1.23E+15) is refused
     number  a finite float, or a bool where the cell says TRUE or FALSE
     count   int, not negative
     flag    bool, from TRUE, FALSE, yes, no, 1 or 0

@@ -12,13 +12,13 @@ from .text import unguard
 WORDS = dict.fromkeys(["true", "yes", "wahr", "vrai", "verdadero", "vero", "waar"], True)
 WORDS |= dict.fromkeys(["false", "no", "falsch", "faux", "falso", "onwaar"], False)
 LONGEST = 64
+LOOK_ALIKES = str.maketrans("\u2212\uff0d\uff0e\uff0c", "--.,")
 
 _CURRENCY = r"[A-Z]{0,2}[$£¥\u20a0-\u20c0]|[A-Z]{3}|kr\.?|zł|Kč"
 AMOUNT = re.compile(
     rf"([-+]?)\s*({_CURRENCY})?\s*([-+]?)([\d.,](?:[\d.,'\u2019\s]*[\d.,])?)([eE][-+]?\d+)?"
     rf"\s*({_CURRENCY})?"
 )
-PLAIN = re.compile(r"-?\d+(\.(?:\d{1,2}|\d{4,}))?")  # Most cells, and never ambiguous.
 
 
 def _digits(mark: str, other: str) -> re.Pattern[str]:
@@ -28,7 +28,15 @@ def _digits(mark: str, other: str) -> re.Pattern[str]:
     return re.compile(rf"(?=.*\d)(\d*|{grouped}|{indian})(?:[{mark}](\d*))?")
 
 
-DIGITS = {".": _digits(".", ","), ",": _digits(",", ".")}
+def _everyday_column(mark: str, other: str) -> re.Pattern[str]:
+    """Lines of numbers like 12, 12.50 and 1,234.50, none of which could be read another way."""
+    whole = rf"\d{{1,15}}+|[1-9]\d{{0,2}}(?:[{other}]\d{{3}}){{1,4}}(?=[{mark}])"
+    return re.compile(rf"(?:-?(?:{whole})(?:[{mark}](?:\d\d?|\d{{4,20}}))?\n)*+")
+
+
+OTHER_MARK = {".": ",", ",": "."}
+DIGITS = {mark: _digits(mark, other) for mark, other in OTHER_MARK.items()}
+EVERYDAY = {mark: _everyday_column(mark, other) for mark, other in OTHER_MARK.items()}
 
 
 class Reading(NamedTuple):
@@ -42,11 +50,9 @@ class Reading(NamedTuple):
 def _read(cell: str, mark: str | None) -> Reading:
     if len(cell) > LONGEST:
         raise BadCell(cell, "is too long to be a number.")
-    if mark != "," and (plain := PLAIN.fullmatch(cell)):
-        return Reading(float(cell), "." if plain[1] else "")
     if cell.lower() in WORDS:
         return Reading(WORDS[cell.lower()])
-    text = unguard(cell).replace("\u2212", "-")
+    text = unguard(cell).translate(LOOK_ALIKES)
     if text.startswith("(") and text.endswith(")"):  # An accountant's minus.
         text = "-" + text[1:-1]
     amount = AMOUNT.fullmatch(text)
@@ -125,9 +131,23 @@ class Numbers:
         return list(map(flags.get, cells))
 
     def _values(self, cells: list[str]) -> dict[str, float]:
+        distinct = list(filter(None, dict.fromkeys(cells)))
+        return self._all_at_once(distinct) or self._one_by_one(distinct)
+
+    def _all_at_once(self, cells: list[str]) -> dict[str, float] | None:
+        joined = "\n".join([*cells, ""])
+        for mark in self.mark or ("." if self.doubtful else ".,"):
+            if EVERYDAY[mark].fullmatch(joined) and joined.count("\n") == len(cells):
+                if mark in joined:
+                    self.proven.add(mark)
+                plain = joined.replace(OTHER_MARK[mark], "").replace(mark, ".").split()
+                return dict(zip(cells, map(float, plain), strict=True))
+        return None
+
+    def _one_by_one(self, cells: list[str]) -> dict[str, float]:
         values = {}
         first_doubtful = ""
-        for cell in filter(None, dict.fromkeys(cells)):
+        for cell in cells:
             values[cell], mark, currency, doubtful = _read(cell, self.mark)
             if mark:
                 self.proven.add(mark)

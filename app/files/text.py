@@ -6,8 +6,10 @@ from .errors import BadCell
 
 _ROUNDED = r"\d(?:[.,]\d+)?[Ee]\+\d{2,3}"
 ROUNDED_ID = re.compile(_ROUNDED)
+_WIDENED = r"\d+[.,]0"  # What pandas makes of a column of whole numbers with a gap in it.
+WIDENED_ID = re.compile(_WIDENED)
 # Apostrophes already there are skipped, so that adding one more can always be undone.
-NEEDS_GUARD = re.compile(rf"'*(?:[=+\-@\uff1d\uff0b\uff0d\uff20]|{_ROUNDED}\Z)")
+NEEDS_GUARD = re.compile(rf"'*(?:[=+\-@\uff1d\uff0b\uff0d\uff20]|(?:{_ROUNDED}|{_WIDENED})\Z)")
 FORCED_TEXT = re.compile(r'="([^"]*)"')  # How some exports protect leading zeros.
 
 
@@ -39,9 +41,7 @@ def read_texts(cells: list[str]) -> list[str | None]:
         cell = next(cell for cell in cells if "\0" in cell)
         raise BadCell(cell, "holds a NUL character. Remove it, or export the file again.")
     if "'" in joined or '="' in joined:
-        return [
-            (unguard(cell) if cell[0] in "'=" else cell) or None if cell else None for cell in cells
-        ]
+        cells = list(map(unguard, cells))
     return [cell or None for cell in cells]
 
 
@@ -56,4 +56,6 @@ def read_ids(cells: list[str]) -> list[str | None]:
     if "\n" in joined:
         cell = next(cell for cell in cells if "\n" in cell)
         raise BadCell(cell, 'runs over several lines. Look for a stray quote (").')
+    if ".0" in joined or ",0" in joined:
+        cells = [cell[:-2] if WIDENED_ID.fullmatch(cell) else cell for cell in cells]
     return read_texts(cells)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from python_calamine import CalamineSheet, CalamineWorkbook
 
 SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx and .ods; .xls
+LONGEST_NOTE = 50
 EXACT_BELOW = 1e15  # A spreadsheet keeps 15 digits.
 SIGNED_DIGITS = re.compile(r"[-+][\d\s().,-]*")  # An amount or a phone number: nothing to run.
 
@@ -28,7 +29,7 @@ def write_sheet(book: IO[bytes], out: IO[bytes], options: Options, *, one_line_r
 
     book.seek(0)
     try:
-        with CalamineWorkbook.from_filelike(book) as workbook:
+        with CalamineWorkbook.from_filelike(book, load_merged_cells=False) as workbook:
             sheet = _choose_sheet(workbook, options.sheet)
     except CalamineError as error:
         problem = f"The workbook cannot be opened ({error})."
@@ -56,7 +57,8 @@ def _choose_sheet(workbook: "CalamineWorkbook", name: str | None) -> "CalamineSh
     ]
     if name and not names:
         raise FileError(f"No sheet is named {quoted(name)}. Try {listed(workbook.sheet_names)}.")
-    tables = [sheet for sheet in map(workbook.get_sheet_by_name, names) if sheet.start]
+    sheets = [sheet for sheet in map(workbook.get_sheet_by_name, names) if sheet.start]
+    tables = [sheet for sheet in sheets if not _is_note(sheet)] or sheets
 
     if not tables:
         raise FileError("The sheet is empty.")
@@ -64,6 +66,13 @@ def _choose_sheet(workbook: "CalamineWorkbook", name: str | None) -> "CalamineSh
         found = listed([sheet.name for sheet in tables])
         raise FileError(f"The workbook has the sheets {found}. Choose one with the option sheet.")
     return tables[0]
+
+
+def _is_note(sheet: "CalamineSheet") -> bool:
+    """Whether the sheet is only a few lines of prose."""
+    if sheet.width > 1 or sheet.height > LONGEST_NOTE:
+        return False
+    return 2 * sum(" " in str(cell).strip() for (cell,) in sheet.to_python()) >= sheet.height
 
 
 def _text(cell: object, mark: str, timed: bool) -> str:
