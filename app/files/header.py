@@ -17,6 +17,8 @@ MOST_COLUMNS = 16_384
 DECLARED_SEPARATOR = re.compile(r'"?sep=([^\w\s"]|\t)"?[,;\s]*', re.IGNORECASE)
 UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?")  # What pandas calls an index it has read back.
 
+ROW_LABELS = {"#", "id", "index", "row", "round", "user", "userid", "visitor", "date", "time"}
+
 
 @dataclass(frozen=True)
 class Header:
@@ -122,8 +124,10 @@ def _refuse_data_above(header: Record, rows: list[Record]) -> None:
 
 
 def every_column(header: Header) -> dict[str, int]:
-    """The position of each named column, by its heading."""
+    """The position of each named column, by its heading, but for a first that labels the rows."""
     named = {position: name for position, name in enumerate(header.names()) if name}
+    if len(named) > 1 and fold(named.get(0, "")) in ROW_LABELS:
+        del named[0]
     if sum(map(is_flag, named.values())) > 2 or all(map(is_flag, named.values())):
         problem = "the file starts with values. Add a header row that names each column."
         raise FileError(problem, header.line)

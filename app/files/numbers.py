@@ -125,7 +125,8 @@ class Numbers:
         for cell in filter(None, dict.fromkeys(cells)):
             if not is_flag(cell):
                 raise BadCell(
-                    cell, "is not 0, 1, TRUE or FALSE. Correct it or, if it is a total, delete it."
+                    cell,
+                    "is not 0, 1, TRUE or FALSE. Correct it, or delete a row or column of totals or notes.",
                 )
             flags[cell] = bool(_read(cell, None).value)
         return list(map(flags.get, cells))

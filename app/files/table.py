@@ -8,7 +8,7 @@ from typing import IO, Any
 from .columns import Column, Kind
 from .errors import BadCell, FileError, quoted
 from .header import every_column, find_header, locate, missing_column
-from .numbers import Numbers
+from .numbers import Numbers, is_flag
 from .options import Options
 from .records import Record, encoding_of, read_lines, read_records
 from .text import read_ids, read_texts, unguard
@@ -63,6 +63,7 @@ class Table:
         self._options = options or Options()
         self.encoding = encoding_of(source)
         lines = read_lines(source, self.encoding)
+        self._reads_all = isinstance(columns, str)
         if isinstance(columns, str):
             self._header = find_header(lines, ())
             self._positions = {unguard(name): at for name, at in every_column(self._header).items()}
@@ -106,6 +107,8 @@ class Table:
             records = self._data_rows(batch)
             count += len(records)
             self._check_limit(count, batch[-1][0])
+            if self._reads_all:
+                self._refuse_unnamed_values(records)
             if records:
                 values = {c.name: self._read(c, readers[c.name], records) for c in self._columns}
                 yield Chunk([line for line, _, _ in records], values, records)
@@ -131,6 +134,14 @@ class Table:
         if limit is not None and (rows > limit or line > LINES_PER_ROW * limit + CHUNK_ROWS):
             problem = f"The file has more than {limit:,} rows. Split it, and send each part."
             raise FileError(problem, too_large=True)
+
+    def _refuse_unnamed_values(self, records: list[Record]) -> None:
+        """An index counts past 1. Zeros and ones are values whose heading was left out."""
+        for at in (at for at, heading in enumerate(self.headings) if not heading):
+            cells = [row[at].strip() for _, row, _ in records if at < len(row)]
+            if len(cells) > 2 and all(map(is_flag, cells)):
+                problem = f"column {at + 1} has values but no heading. Name it, or delete it."
+                raise FileError(problem, self._header.line)
 
     def _data_rows(self, batch: list[Record]) -> list[Record]:
         """The batch without its empty rows. Only a batch with an odd row is checked row by row."""

@@ -29,7 +29,7 @@ def write_sheet(book: IO[bytes], out: IO[bytes], options: Options, *, one_line_r
 
     book.seek(0)
     try:
-        with CalamineWorkbook.from_filelike(book, load_merged_cells=False) as workbook:
+        with CalamineWorkbook.from_filelike(book) as workbook:
             sheet = _choose_sheet(workbook, options.sheet)
     except CalamineError as error:
         problem = f"The workbook cannot be opened ({error})."
@@ -57,7 +57,8 @@ def _choose_sheet(workbook: "CalamineWorkbook", name: str | None) -> "CalamineSh
     ]
     if name and not names:
         raise FileError(f"No sheet is named {quoted(name)}. Try {listed(workbook.sheet_names)}.")
-    sheets = [sheet for sheet in map(workbook.get_sheet_by_name, names) if sheet.start]
+    loaded = (workbook.get_sheet_by_name(found, load_merged_cells=False) for found in names)
+    sheets = [sheet for sheet in loaded if sheet.start]
     tables = [sheet for sheet in sheets if not _is_note(sheet)] or sheets
 
     if not tables:
