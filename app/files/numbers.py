@@ -126,7 +126,7 @@ class Numbers:
             if not is_flag(cell):
                 raise BadCell(
                     cell,
-                    "is not 0, 1, TRUE or FALSE. Correct it, or delete a row or column of totals or notes.",
+                    "is not 0, 1, TRUE or FALSE. Correct it, or delete any totals and notes.",
                 )
             flags[cell] = bool(_read(cell, None).value)
         return list(map(flags.get, cells))

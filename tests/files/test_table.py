@@ -146,7 +146,7 @@ def test_every_column_can_be_read_as_one_kind(content):
     ("content", "message"),
     [
         ("1,0\n0,1\n", "Line 1: the file starts with values"),
-        (",B\n1,0\n0,1\n0,0\n", "Line 1: column 1 has values but no heading"),
+        (",B,C\n1,0,0\n0,1,0\n0,0,1\n", "Line 1: column 1 has values but no heading"),
         ("A,A\n0,1\n", "Line 1: 2 columns are headed 'A'"),
         ("A,B\nx,y\n0,1\n", "Line 2: 'x' under 'A'"),
         ("A,B\n1,1\n1,0\n2,1\n", "Line 4: '2' under 'A' is not 0, 1"),
