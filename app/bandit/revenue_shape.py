@@ -13,7 +13,7 @@ from .shapes import beta_cdf
 
 # A table costs its length squared for each arm, so many arms get shorter ones.
 WORK = 8e6
-SHORTEST, LONGEST = 28, 120
+SHORTEST, LONGEST = 36, 120
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +80,8 @@ def _convolve(edges: Floats, below: Floats, spread: Floats, points: Floats) -> F
     grouping = np.diff(edges, axis=0) ** 2 / 12
     blur = np.sqrt(np.maximum(spread**2 - grouping, grouping + 1e-300))
     above = [(masses * special.ndtr((middles - row) / blur)).sum(axis=0) for row in points]
-    return 1 - np.array(above, dtype=np.float64)
+    chances: Floats = 1 - np.array(above)
+    return chances
 
 
 def _interpolate(points: Floats, xs: Floats, ys: Floats) -> Floats:
