@@ -5,8 +5,15 @@ Each command imports what it needs when it runs, so that `--help` answers at onc
 
 import click
 
+from .replay import replay
+from .serve import serve
+
 
 @click.group(context_settings={"show_default": True, "help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="highdraw")
 def main() -> None:
     """Highdraw picks which ad to show, and learns from the clicks."""
+
+
+for command in (serve, replay):
+    main.add_command(command)

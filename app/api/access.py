@@ -1,0 +1,68 @@
+"""Finding out who is calling: the holder of a key, or a guest in a browser."""
+
+from functools import lru_cache
+
+from crawleruseragents import is_crawler
+
+from ..service import guests
+from ..service.guests import Guest
+from ..service.keys import digest
+from ..service.problems import NotKnownHere, Problem
+from ..service.specs import Role
+from .addresses import FORWARDED_BYTES, Addresses
+from .call import Call
+
+PREFETCH_HEADERS = frozenset({b"sec-purpose", b"purpose", b"x-purpose", b"x-moz"})
+AGENT_BYTES = 400
+
+
+def admit(call: Call, role: Role, keyless: bool) -> None:
+    """Sets the call's `key` or its `guest`, or refuses it."""
+    if b"authorization" in call.headers:
+        scheme, _, secret = call.headers[b"authorization"].partition(b" ")
+        call.key = call.service.keyring.find(digest(secret.strip()))
+        if call.key is None or scheme.lower() != b"bearer":
+            raise NotKnownHere(
+                "unauthorized", "Authorization: the key is wrong or revoked. Send Bearer KEY."
+            )
+        call.key.require(role)
+    elif keyless and b"origin" in call.headers:
+        if listed_origin(call) is None:
+            raise guests.origin_refused(call.headers[b"origin"].decode("latin-1"))
+        call.guest = guest_of(call)
+    else:
+        raise guests.needs_key("Authorization: this call")
+
+
+def admit_anyone(call: Call) -> None:
+    """For a link: a key that may serve lifts the filters, and any other is no obstacle."""
+    try:
+        admit(call, "serve", keyless=False)
+    except Problem:
+        call.guest = guest_of(call)
+
+
+def listed_origin(call: Call) -> bytes | None:
+    origin = call.headers.get(b"origin")
+    return origin if origin and origin.decode("latin-1") in call.service.catalog.origins else None
+
+
+def guest_of(call: Call) -> Guest:
+    headers, scope = call.headers, call.scope
+    forwarded = b""
+    if b"x-forwarded-for" in headers:
+        forwarded = b",".join([v for name, v in scope["headers"] if name == b"x-forwarded-for"])
+    addresses: Addresses = scope["addresses"]
+    peer = scope["client"][0] if scope["client"] else ""
+    automated = (
+        scope["method"] == "HEAD"
+        or not PREFETCH_HEADERS.isdisjoint(headers)
+        or _is_bot(headers.get(b"user-agent", b"")[:AGENT_BYTES])
+    )
+    origin = headers.get(b"origin", b"").decode("latin-1")
+    return Guest(origin, addresses.limited(peer, forwarded[-FORWARDED_BYTES:]), automated)
+
+
+@lru_cache(20_000)
+def _is_bot(agent: bytes) -> bool:
+    return bool(is_crawler(agent.decode("latin-1")))

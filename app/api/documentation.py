@@ -1,0 +1,30 @@
+"""The parts of the OpenAPI document that FastAPI cannot work out from the endpoints."""
+
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from ..service.problems import ProblemDocument
+from .errors import MEDIA_TYPE
+
+DESCRIPTION = (
+    "Ask `/select` which arm to show, and tell `/reward` what came of it. To try a call, press "
+    "**Authorize** and paste a key; the first is in `admin.key`, in the data folder."
+)
+_PROBLEM = {
+    "description": "Refused, and nothing has changed",
+    "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/ProblemDocument"}}},
+}
+
+
+def complete(document: dict[str, Any]) -> dict[str, Any]:
+    components = document["components"]
+    components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    components["schemas"]["ProblemDocument"] = TypeAdapter(ProblemDocument).json_schema()
+    for unused in ("HTTPValidationError", "ValidationError"):
+        components["schemas"].pop(unused, None)
+    for operations in document["paths"].values():
+        for operation in operations.values():
+            operation["responses"].pop("422", None)
+            operation["responses"] |= {"4XX": _PROBLEM, "503": _PROBLEM}
+    return document

@@ -1,0 +1,118 @@
+"""Managing experiments and their arms, and reading their results."""
+
+import asyncio
+from typing import Annotated
+from urllib.parse import urlencode
+
+from fastapi import Path, Query
+from starlette.convertors import PathConvertor, register_url_convertor
+
+from ..service import editing, views
+from ..service.reports import HistoryView, Report, report_view
+from ..service.specs import ArmPatch, ArmSpec, ExperimentPatch, ExperimentSpec, Page
+from ..service.views import ArmView, ExperimentList, ExperimentView
+from .call import MIB, Caller
+from .endpoint import Endpoints
+
+endpoints = Endpoints("Experiments")
+Name = Annotated[str, Path(examples=["ads"])]
+
+
+class AnyText(PathConvertor):
+    regex = "(?s:.+)"  # an arm's name may hold slashes and line breaks
+
+
+register_url_convertor("text", AnyText())
+
+ADS = {
+    "name": "ads",
+    "arms": [
+        {"name": "red", "payload": {"text": "Red shoes"}, "url": "https://example.com/red"},
+        {"name": "blue", "payload": {"text": "Blue shoes"}, "url": "https://example.com/blue"},
+    ],
+}
+PRICES = {"name": "prices", "arms": ["19", "29"], "reward": {"kind": "revenue", "cap": 500}}
+
+
+@endpoints.add(
+    "POST",
+    "/experiments",
+    "edit",
+    status=201,
+    max_body=16 * MIB,
+    examples={"Ads": ADS, "Prices": PRICES | {"sticky": True}},
+)
+async def create_experiment(call: Caller, body: ExperimentSpec) -> ExperimentView:
+    """Create an experiment.
+
+    The other examples on this page use the one called `ads`, so start here.
+    """
+    return views.experiment_view(await editing.create_experiment(call.service, body))
+
+
+@endpoints.add("GET", "/experiments", "read")
+async def list_experiments(call: Caller, query: Annotated[Page, Query()]) -> ExperimentList:
+    """List experiments by name, without their arms."""
+    experiments, last = views.page_of(call.service.catalog, query)
+    more = last and f"/experiments?{urlencode({'after': last, 'limit': query.limit})}"
+    return {"items": [views.overview(experiment) for experiment in experiments], "next": more}
+
+
+@endpoints.add("GET", "/experiments/{name}", "read")
+async def read_experiment(call: Caller, name: Name) -> ExperimentView:
+    """Read an experiment, with its arms and their counts."""
+    return views.experiment_view(await call.service.experiment(name))
+
+
+@endpoints.add("PATCH", "/experiments/{name}", "edit", examples={"Explore": {"explore": 0.05}})
+async def change_experiment(call: Caller, name: Name, body: ExperimentPatch) -> ExperimentView:
+    """Change, stop or resume an experiment.
+
+    No change resets a count.
+    """
+    return views.experiment_view(await editing.change_experiment(call.service, name, body))
+
+
+@endpoints.add("DELETE", "/experiments/{name}", "edit", status=204)
+async def delete_experiment(call: Caller, name: Name) -> None:
+    """Delete an experiment and its log, for good."""
+    await editing.delete_experiment(call.service, name)
+
+
+@endpoints.add(
+    "POST",
+    "/experiments/{name}/arms",
+    "edit",
+    status=201,
+    examples={"Green": {"name": "green", "url": "https://example.com/green"}},
+)
+async def add_arm(call: Caller, name: Name, body: ArmSpec) -> ArmView:
+    """Add an arm."""
+    experiment, arm = await editing.add_arm(call.service, name, body)
+    return views.arm_views(experiment, [arm])[0]
+
+
+@endpoints.add(
+    "PATCH", "/experiments/{name}/arms/{arm:text}", "edit", examples={"Pause": {"state": "paused"}}
+)
+async def change_arm(
+    call: Caller, name: Name, arm: Annotated[str, Path(examples=["red"])], body: ArmPatch
+) -> ArmView:
+    """Pause, retire, schedule or correct an arm."""
+    experiment, changed = await editing.change_arm(call.service, name, arm, body)
+    return views.arm_views(experiment, [changed])[0]
+
+
+@endpoints.add("GET", "/experiments/{name}/report", "read")
+async def report(call: Caller, name: Name) -> Report:
+    """See which arm leads, and whether it has won."""
+    experiment = await call.service.experiment(name)
+    findings = await call.service.reports.findings(experiment)
+    unrecorded = await call.service.unrecorded.read(experiment.id)
+    return await asyncio.to_thread(report_view, experiment, findings, unrecorded)
+
+
+@endpoints.add("GET", "/experiments/{name}/history", "read")
+async def history(call: Caller, name: Name) -> HistoryView:
+    """Read each arm's counts, period by period."""
+    return await call.service.reports.history(await call.service.experiment(name))

@@ -1,0 +1,86 @@
+"""Keys, health and metrics."""
+
+import asyncio
+from time import monotonic
+from typing import Annotated, Literal
+
+from fastapi import Path, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from typing_extensions import TypedDict
+
+from ..metrics import exposition
+from ..service import key_management
+from ..service.clock import to_text
+from ..service.keys import Key
+from ..service.specs import KeySpec, Role
+from .call import Caller
+from .endpoint import Endpoints
+
+endpoints = Endpoints("Operations")
+
+
+class KeyView(TypedDict):
+    id: str
+    name: str
+    role: Role
+    created_at: str
+
+
+class NewKey(KeyView):
+    key: str
+
+
+class KeyList(TypedDict):
+    items: list[KeyView]
+
+
+class Health(TypedDict):
+    status: Literal["ok"]
+
+
+def _view(key: Key) -> KeyView:
+    return {"id": key.id, "name": key.name, "role": key.role, "created_at": to_text(key.created_at)}
+
+
+@endpoints.add(
+    "POST", "/keys", "admin", status=201, examples={"Shop": {"name": "shop", "role": "serve"}}
+)
+async def create_key(call: Caller, body: KeySpec) -> NewKey:
+    """Create a key.
+
+    It is shown this once: only its hash is stored.
+    """
+    key, secret = await key_management.issue_key(call.service, body)
+    return {**_view(key), "key": secret}
+
+
+@endpoints.add("GET", "/keys", "admin")
+async def list_keys(call: Caller) -> KeyList:
+    """List the keys made through this API."""
+    return {"items": [_view(key) for key in await key_management.list_keys(call.service)]}
+
+
+@endpoints.add("DELETE", "/keys/{id}", "admin", status=204)
+async def revoke_key(call: Caller, id: Annotated[str, Path(examples=["paste an id"])]) -> None:
+    """Revoke a key."""
+    await key_management.revoke_key(call.service, id)
+
+
+@endpoints.add("GET", "/healthz", None)
+async def health(call: Caller) -> Health:
+    """Whether the server is up, and so can serve arms."""
+    return {"status": "ok"}
+
+
+@endpoints.add("GET", "/readyz", None)
+async def readiness(call: Caller) -> Health:
+    """Whether the server can also record: 503 unless a commit works."""
+    await call.service.writer.probe(give_up_at=monotonic() + call.service.page_patience())
+    return {"status": "ok"}
+
+
+@endpoints.add("GET", "/metrics", "read", response_class=PlainTextResponse)
+async def metrics(call: Caller) -> Response:
+    """Read the metrics, in Prometheus's format."""
+    return Response(await asyncio.to_thread(exposition), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -1,0 +1,132 @@
+"""The calls that a page view makes."""
+
+from typing import Annotated
+
+from fastapi import Path, Response
+from fastapi.responses import RedirectResponse
+from typing_extensions import TypedDict
+
+from ..service import rewarding, selecting
+from ..service.calls import ImpressionCall, RewardCall, SelectBatch, SelectCall, SlateCall
+from ..service.problems import Problem
+from ..service.rewarding import Outcome
+from ..service.selecting import Choice, Failure
+from .access import admit_anyone
+from .call import MIB, Caller
+from .endpoint import Endpoints
+
+endpoints = Endpoints("Serving")
+TOKEN = "paste a decision from /select"
+
+
+class Slate(TypedDict):
+    choices: list[Choice]
+
+
+class Results(TypedDict):
+    results: list[Choice | Failure]
+
+
+class Acknowledgement(TypedDict):
+    """`ignored` is for a known bot or a prefetch without a key."""
+
+    status: Outcome
+
+
+@endpoints.add(
+    "POST",
+    "/select",
+    "serve",
+    keyless=True,
+    examples={"For a visitor": {"experiment": "ads", "visitor": "reader-1"}},
+)
+async def select(call: Caller, body: SelectCall) -> Choice:
+    """Choose an arm.
+
+    The decision counts as an impression at once, and is on disk before the answer is sent.
+    """
+    return (await selecting.select(call.service, body, None, call.guest))[0]
+
+
+@endpoints.add(
+    "POST",
+    "/select/slate",
+    "serve",
+    keyless=True,
+    examples={"Two slots": {"experiment": "ads", "slots": 2}},
+)
+async def select_slate(call: Caller, body: SlateCall) -> Slate:
+    """Choose distinct arms for several slots.
+
+    They come in random order, and each has its own decision.
+    """
+    return {"choices": await selecting.select(call.service, body, body.slots, call.guest)}
+
+
+@endpoints.add(
+    "POST",
+    "/select/batch",
+    "serve",
+    max_body=16 * MIB,
+    examples={
+        "Two": {"requests": [{"experiment": "ads"}, {"experiment": "ads", "exclude": ["red"]}]}
+    },
+)
+async def select_batch(call: Caller, body: SelectBatch) -> Results:
+    """Make up to 10,000 selects, in order.
+
+    One that fails leaves an `error` in its place.
+    """
+    calls = [item if type(item) is SelectCall else _refusal(item) for item in body.requests]
+    return {"results": await selecting.select_many(call.service, calls)}
+
+
+def _refusal(item: object) -> SelectCall | Problem:
+    try:
+        return SelectCall.from_values(item)
+    except Problem as problem:
+        return problem
+
+
+@endpoints.add("POST", "/impression", "serve", keyless=True, examples={"Seen": {"decision": TOKEN}})
+async def impression(call: Caller, body: ImpressionCall) -> Acknowledgement:
+    """Confirm that a decision was seen.
+
+    Needed where an experiment's `exposure` is `view`.
+    """
+    return {"status": await rewarding.confirm(call.service, body.decision, call.guest)}
+
+
+@endpoints.add(
+    "POST",
+    "/reward",
+    "serve",
+    keyless=True,
+    examples={
+        "By visitor": {"experiment": "ads", "visitor": "reader-1", "id": "click-1"},
+        "By decision": {"decision": TOKEN, "value": 1},
+    },
+)
+async def reward(call: Caller, body: RewardCall) -> Acknowledgement:
+    """Report a click, a score or an order.
+
+    Sending it again is safe: it counts once.
+    """
+    return {"status": await rewarding.reward(call.service, body, call.guest)}
+
+
+@endpoints.add("GET", "/click/{decision}", None, status=302, response_class=RedirectResponse)
+async def click(call: Caller, decision: Annotated[str, Path(examples=[TOKEN])]) -> Response:
+    """Count a click, and go on to the arm's url."""
+    admit_anyone(call)
+    return RedirectResponse(await rewarding.click(call.service, decision, call.guest), 302)
+
+
+async def preflight(call: Caller) -> Response:
+    """For pages that label their JSON as such. Keys are not allowed: a browser holds none."""
+    allowed = {"Access-Control-Allow-Headers": "content-type", "Access-Control-Max-Age": "86400"}
+    return Response(status_code=204, headers=allowed | {"Access-Control-Allow-Methods": "POST"})
+
+
+for path in [endpoint.path for endpoint in endpoints if endpoint.keyless]:
+    endpoints.add("OPTIONS", path, "serve", keyless=True, include_in_schema=False)(preflight)

@@ -1,0 +1,61 @@
+"""Putting the application together."""
+
+import gc
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request, Response
+from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+
+from .api import documentation, experiments, operations, serving, uploads
+from .api.addresses import Addresses
+from .api.errors import problem_response
+from .api.gateway import Gateway
+from .service.clock import Clock, system_clock
+from .service.lifetime import running
+from .settings import Settings
+
+ENDPOINTS = [*experiments.endpoints, *serving.endpoints, *uploads.endpoints, *operations.endpoints]
+
+
+def create_app(settings: Settings, clock: Clock = system_clock) -> Gateway:
+    """Storage must have been made ready by `service.lifetime.prepare`."""
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        async with running(settings, clock) as app.state.service:
+            yield
+
+    async def render_error(request: Request, error: Exception) -> Response:
+        return problem_response(error)
+
+    app = FastAPIOffline(
+        title="Highdraw",
+        version=version("highdraw"),
+        description=documentation.DESCRIPTION,
+        redoc_url=None,
+        static_url="/docs/assets",
+        swagger_ui_parameters={"validatorUrl": None, "tryItOutEnabled": True},
+        separate_input_output_schemas=False,
+        lifespan=lifespan,
+        exception_handlers={HTTPException: render_error},
+    )
+    for endpoint in ENDPOINTS:
+        endpoint.add_to(app)
+    generate = app.openapi
+    app.openapi = lambda: documentation.complete(generate())  # type: ignore[method-assign]
+    return Gateway(app, ENDPOINTS, Addresses(settings.trusted_proxies))
+
+
+def worker() -> Gateway:
+    """What uvicorn calls in each worker process."""
+    # A busy thread may keep the GIL from the event loop this long, at every turn.
+    sys.setswitchinterval(0.001)
+    app = create_app(Settings.from_environment())
+    # Requests make many short-lived objects and hardly any cycles.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 100)
+    return app

@@ -1,0 +1,75 @@
+"""A worker's copy of all experiments and keys, kept current from the writer's news."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from ..store.news import News
+from .arm import Arm
+from .experiment import Experiment
+from .keys import Keyring
+from .problems import unknown_experiment
+from .specs import Configuration
+
+
+class Catalog:
+    def __init__(self, keyring: Keyring) -> None:
+        self.by_id: dict[int, Experiment] = {}
+        self.by_name: dict[str, Experiment] = {}
+        self.origins: set[str] = set()  # listed by any experiment
+        self.created_here: set[int] = set()
+        self.deletions_to_finish = 0  # tombstones that upkeep has yet to look at
+        self._keyring = keyring
+
+    def named(self, name: str) -> Experiment:
+        if name not in self.by_name:
+            raise unknown_experiment(name)
+        return self.by_name[name]
+
+    def install(self, news: News) -> set[Experiment]:
+        """Returns the experiments whose counts changed."""
+        counted = set()
+        if news.experiments:
+            self._install_experiments(news.experiments)
+        if news.arms:
+            self._install_arms(news.arms)
+        for experiment_id, *counter in news.counters:
+            if experiment := self.by_id.get(experiment_id):
+                experiment.install_counter(counter)
+                counted.add(experiment)
+        for row in news.keys:
+            self._keyring.install(row)
+        return counted
+
+    def _install_experiments(self, rows: Sequence[tuple[Any, ...]]) -> None:
+        origins_may_shrink = False
+        # Tombstones first, since a name may already have been taken again.
+        for id, name, settings, created_at in sorted(rows, key=lambda row: row[1] is not None):
+            known = self.by_id.get(id)
+            origins_may_shrink |= bool(known and known.config.origins)
+            if name is None:
+                self.deletions_to_finish += 1
+                if known:
+                    del self.by_id[id], self.by_name[known.name]
+                continue
+            config = Configuration.model_validate_json(settings)
+            self.origins.update(config.origins)
+            if known:
+                known.configure(config)
+            else:
+                self._add(Experiment(id, name, config, created_at))
+        if origins_may_shrink:
+            self.origins = {o for each in self.by_id.values() for o in each.config.origins}
+
+    def _add(self, experiment: Experiment) -> None:
+        self.by_id[experiment.id] = self.by_name[experiment.name] = experiment
+        if experiment.id in self.created_here:
+            experiment.lane = 0
+
+    def _install_arms(self, rows: Sequence[tuple[Any, ...]]) -> None:
+        arms = defaultdict(list)
+        for row in rows:
+            if row[0] in self.by_id:
+                arms[row[0]].append(Arm.from_row(row[1:]))
+        for id, changed in arms.items():
+            self.by_id[id].install_arms(changed)

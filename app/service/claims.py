@@ -1,0 +1,83 @@
+"""Checking a reward against its experiment, as far as memory can."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from .calls import RewardCall
+from .clock import DAY, SKEW, to_text
+from .core import Service
+from .experiment import Experiment
+from .problems import invalid
+
+
+class Reward(NamedTuple):
+    """A reward as it was sent, in JSON or as a row of a file."""
+
+    decision: str | None = None
+    experiment: str | None = None
+    visitor: str | None = None
+    value: float | None = None
+    id: str | None = None
+    at: int | None = None
+    replace: bool = False
+    whole_day: bool = False  # `at` is the end of a bare date
+
+    @classmethod
+    def from_call(cls, call: RewardCall) -> Self:
+        return cls(**call.__dict__)
+
+
+@dataclass(slots=True, eq=False)
+class Claim:
+    experiment: Experiment
+    decision: int | None
+    value: float | None  # None only confirms that the decision was seen
+    arm: int | None = None
+    visitor: int | None = None
+    id: str | None = None
+    at: int | None = None
+    replace: bool = False
+
+
+def claim_for(service: Service, reward: Reward, now: int) -> Claim:
+    token, name, visitor, value, id, at, replace, whole_day = reward
+    if token is not None and visitor is None:
+        experiment, decision, arm = service.decision(token)
+        if name is not None and name != experiment.name:
+            raise invalid(f"experiment: this decision belongs to {experiment.name}. Leave it out.")
+        claim = Claim(experiment, decision, None, arm, None, id, at, replace)
+    elif token is None and name is not None and visitor is not None:
+        if id is None and at is None:
+            raise invalid("id: a reward by visitor needs id or at, so that a repeat counts once.")
+        experiment = service.catalog.named(name)
+        hashed = service.signer.visitor(experiment.id, visitor)
+        claim = Claim(experiment, None, None, None, hashed, id, at, replace)
+    else:
+        raise invalid("decision: give either decision, or else experiment and visitor.")
+    claim.value = checked_value(experiment, value)
+    if at is not None and at > now + SKEW:
+        check_not_future(at, whole_day, now)
+    return claim
+
+
+def check_not_future(at: int, whole_day: bool, now: int) -> None:
+    if at - (DAY if whole_day else 0) > now + SKEW:
+        raise invalid(
+            f"at: {to_text(at)} is more than five minutes in the future. Check its time zone."
+        )
+
+
+def checked_value(experiment: Experiment, value: float | None) -> float:
+    kind = experiment.rule.kind
+    if kind == "binary":
+        if value not in (None, 0, 1):
+            raise invalid(f"value: {experiment.name} has binary rewards, so send 0 or 1.")
+        return 1.0 if value is None else float(value)
+    if value is None or isinstance(value, bool):
+        raise invalid(f"value: {experiment.name} has {kind} rewards, so a number is required.")
+    if kind == "revenue" and value < 0:
+        raise invalid(
+            "value: revenue is never negative. For a refund, send the remaining total with "
+            "replace: true."
+        )
+    return value

@@ -1,0 +1,55 @@
+"""What has been written since a revision, as absolute values for a worker to install."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import Table, select
+
+from . import tables
+from .session import Session
+from .statements import Statement, lookup
+
+
+class News(NamedTuple):
+    revision: int
+    counters: Sequence[tuple[Any, ...]] = ()
+    experiments: Sequence[tuple[Any, ...]] = ()
+    arms: Sequence[tuple[Any, ...]] = ()
+    keys: Sequence[tuple[Any, ...]] = ()
+    grown: Collection[int] = ()  # experiments in which this worker has just opened a period
+
+
+def _changed(table: Table) -> Statement:
+    wanted = [column for column in table.c if column.name != "revision"]
+    return lookup(
+        [table.c.revision],
+        lambda given: select(*wanted).where(table.c.revision > select(given).scalar_subquery()),
+    )
+
+
+COUNTERS = _changed(tables.counters)
+DEFINITIONS = [_changed(tables.experiments), _changed(tables.arms), _changed(tables.keys)]
+
+
+def read_changes(session: Session, since: int, revision: int, edited: int) -> News:
+    """`revision` and `edited` are the head's, in the session's snapshot."""
+    if revision == since:
+        return News(revision)
+    counters = session.fetch(COUNTERS, [(since,)])
+    if edited <= since:
+        return News(revision, counters)
+    experiments, arms, keys = (session.fetch(query, [(since,)]) for query in DEFINITIONS)
+    return News(revision, counters, experiments, arms, keys)
+
+
+def poll(session: Session, since: int) -> News:
+    session.begin_reading()
+    revision, edited = session.execute(select(tables.head.c.revision, tables.head.c.edited)).one()
+    news = read_changes(session, since, revision, edited)
+    session.roll_back()
+    return news
+
+
+def read_secret(session: Session) -> bytes:
+    secret: bytes = session.execute(select(tables.head.c.secret)).scalar_one()
+    return secret

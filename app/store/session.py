@@ -1,0 +1,73 @@
+"""One connection to the database, in SQLAlchemy's terms and the driver's."""
+
+import os
+import socket
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, cast
+
+from pydantic_core import from_json, to_json
+from sqlalchemy import Engine, Select
+
+from .statements import Statement, packed
+
+Rows = Sequence[Sequence[Any]]
+
+
+class StorageError(Exception):
+    """The database failed or was too slow. The message is safe to log and to show."""
+
+
+class Session:
+    """Transactions are begun and ended by hand: the drivers' implicit ones begin too late."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.connection = engine.connect()
+        self.execute = self.connection.execute
+        self.dialect = engine.dialect
+        self.sqlite = engine.dialect.name == "sqlite"
+        self._driver = cast(Any, self.connection.connection.driver_connection)
+        self._cursor = self._driver.cursor()
+
+    def command(self, sql: str) -> Any:
+        return self._cursor.execute(sql)
+
+    def begin_reading(self) -> None:
+        self.command("BEGIN" if self.sqlite else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+
+    def fetch(self, statement: Statement, rows: Rows) -> list[tuple[Any, ...]]:
+        if not rows:
+            return []
+        found: list[tuple[Any, ...]] = self._run_on_json(statement, rows).fetchall()
+        return found
+
+    def fetch_packed(self, query: Select[*tuple[Any, ...]]) -> list[list[Any]]:
+        """For long answers read in a thread. SQLite rounds their floats to 15 digits."""
+        rows: list[list[Any]] = from_json(self.execute(packed(self.dialect, query)).scalar_one())
+        return rows
+
+    def write(self, statement: Statement, rows: Rows) -> None:
+        if self.sqlite:
+            self._cursor.executemany(statement.sql(self.dialect), rows)
+        elif rows:
+            self._run_on_json(statement, rows)
+
+    def _run_on_json(self, statement: Statement, rows: Rows) -> Any:
+        return self._cursor.execute(statement.sql(self.dialect), (to_json(rows).decode(),))
+
+    def roll_back(self) -> None:
+        self._driver.rollback()
+
+    def interrupt(self) -> None:
+        """From another thread, make a statement that hangs fail."""
+        with suppress(Exception):  # it may have ended, and closed, by itself
+            if self.sqlite:
+                self._driver.interrupt()
+            else:
+                with socket.socket(fileno=os.dup(self._driver.fileno())) as link:
+                    link.shutdown(socket.SHUT_RDWR)
+
+    def close(self, *, broken: bool = False) -> None:
+        if broken:
+            self.connection.invalidate()
+        self.connection.close()

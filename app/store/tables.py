@@ -1,0 +1,183 @@
+"""The schema. Times are microseconds since 1970, UTC; an arm is its position in its experiment.
+
+There are no foreign keys: a deleted experiment leaves a tombstone, and its rows go in slices.
+"""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    text,
+)
+
+metadata = MetaData()
+
+
+def _of_experiment(name: str, *columns: Column[Any] | Index) -> Table:
+    """Rows are stored in key order, so an experiment's lie together and need no second index."""
+    experiment = Column("experiment", BigInteger, primary_key=True)
+    return Table(name, metadata, experiment, *columns, sqlite_with_rowid=False)
+
+
+def _totals() -> list[Column[Any]]:
+    return [
+        Column("arm", Integer, primary_key=True),
+        Column("impressions", BigInteger, nullable=False),
+        Column("hits", BigInteger, nullable=False),
+        Column("sums", Text),  # see Sums
+    ]
+
+
+def _revision() -> Column[int]:
+    """The transaction that last wrote the row. Workers poll for stamps they have not seen."""
+    return Column("revision", BigInteger, nullable=False, index=True)
+
+
+# One row, which every write locks first: so writers cannot deadlock, and stamps commit in order.
+head = Table(
+    "head",
+    metadata,
+    Column("revision", BigInteger, nullable=False),
+    Column("edited", BigInteger, nullable=False),  # last change to experiments, arms or keys
+    Column("secret", LargeBinary, nullable=False),  # signs tokens and hashes visitors
+)
+
+keys = Table(
+    "keys",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("role", Text, nullable=False),
+    Column("digest", LargeBinary, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    Column("revoked", Boolean, nullable=False),
+    _revision(),
+)
+
+sign_ins = Table(
+    "sign_ins",
+    metadata,
+    Column("digest", LargeBinary, primary_key=True),  # of the cookie
+    Column("key_digest", LargeBinary, nullable=False),
+    Column("expires_at", BigInteger, nullable=False),
+)
+
+experiments = Table(
+    "experiments",
+    metadata,
+    Column("id", BigInteger, primary_key=True, autoincrement=False),
+    Column("name", Text, unique=True),  # null once deleted
+    Column("settings", Text, nullable=False),  # JSON
+    Column("created_at", BigInteger, nullable=False),
+    _revision(),
+)
+
+arms = Table(
+    "arms",
+    metadata,
+    Column("experiment", BigInteger, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("payload", Text, nullable=False),  # JSON
+    Column("url", Text),
+    Column("prior_alpha", Double),
+    Column("prior_beta", Double),
+    Column("state", Text, nullable=False),
+    Column("starts_at", BigInteger),
+    Column("ends_at", BigInteger),
+    _revision(),
+    Index("ix_arms_name", "experiment", "name", unique=True),
+)
+
+decisions = _of_experiment(
+    "decisions",
+    Column("id", BigInteger, primary_key=True),
+    Column("arm", Integer, nullable=False),
+    Column("seen", Boolean, nullable=False),
+    Column("period", BigInteger, nullable=False),
+    Column("at", BigInteger, nullable=False),
+    Column("visitor", BigInteger),  # keyed hash
+    Column("renewed_at", BigInteger),  # a sticky visitor's latest return
+    Column("rewarded_at", BigInteger),
+    Column("value", Double),  # null is a silence; revenue is the sum of events, before the cap
+    Column("first_value", Double),  # as first reported, if it has been corrected
+    Column("corrected_at", BigInteger),
+    Index(
+        "ix_decisions_visitor",
+        "experiment",
+        "visitor",
+        "id",
+        sqlite_where=text("visitor IS NOT NULL"),
+        postgresql_where=text("visitor IS NOT NULL"),
+    ),
+)
+
+# Ties a sender's event to its decision. An order of revenue also keeps its own amount here.
+events = _of_experiment(
+    "events",
+    Column("key", Text, primary_key=True),
+    Column("decision", BigInteger, nullable=False),
+    Column("value", Double),
+    Column("first_value", Double),
+    Column("corrected_at", BigInteger),
+    Index("ix_events_decision", "experiment", "decision"),
+)
+
+observations = _of_experiment(
+    "observations",
+    Column("key", Text, primary_key=True),
+    Column("arm", Integer, nullable=False),
+    Column("at", BigInteger, nullable=False),
+    Column("impressions", BigInteger, nullable=False),
+    Column("value", Double, nullable=False),  # successes, when rewards are binary
+)
+
+# Counters are the sum of decisions, observations and `archived`, which pruned decisions join.
+counters = _of_experiment("counters", *_totals(), _revision())
+archived = _of_experiment("archived", *_totals())
+
+periods = _of_experiment(
+    "periods",
+    Column("start", BigInteger, primary_key=True),
+    Column("finish", BigInteger, nullable=False),
+    Column("made", BigInteger, nullable=False),  # the experiment's decisions up to `finish`
+    Column("closes_at", BigInteger, nullable=False),  # the value of `made` that fills it
+    Column("revision", BigInteger, nullable=False),
+)
+
+cells = _of_experiment(
+    "cells",
+    Column("period", BigInteger, primary_key=True),
+    Column("arm", Integer, primary_key=True),
+    Column("impressions", BigInteger, nullable=False),
+    Column("hits", BigInteger, nullable=False),
+    Column("total", Double, nullable=False),
+)
+
+# What a merged period keeps of its parts' comparisons: float64, one row of fields per arm.
+merged = _of_experiment(
+    "merged",
+    Column("period", BigInteger, primary_key=True),
+    Column("kept", LargeBinary, nullable=False),
+)
+
+streams = _of_experiment(
+    "streams",
+    Column("policy", Text, primary_key=True),
+    Column("state", Text, nullable=False),
+)
+
+unrecorded = _of_experiment(
+    "unrecorded",
+    Column("reason", Text, primary_key=True),
+    Column("count", BigInteger, nullable=False),
+)

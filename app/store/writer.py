@@ -1,0 +1,256 @@
+"""The one writer of a process. It commits changes in groups, and keeps up with other workers.
+
+SQLite's statements run on the event loop and never wait for a lock: in a thread, each row would
+queue for the GIL. Only its commit, which waits for the disk, goes to a thread. Everything for
+PostgreSQL goes there, because any statement can hang on the network.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from time import monotonic
+from typing import Any, TypeVar
+
+from ..metrics import COMMIT_SECONDS, QUEUE_DEPTH
+from .database import HANG_SECONDS, Database
+from .news import News, poll, read_changes
+from .queue import Change, Queue, apply_group
+from .session import StorageError
+from .transaction import Busy, Transaction
+
+log = logging.getLogger("highdraw")
+T = TypeVar("T")
+Item = TypeVar("Item")
+
+PATIENCE = 3.0  # how long a write waits for its turn
+WATCH_SECONDS = 0.05
+POLL_SECONDS = 0.25
+REFRESH_SECONDS = 0.02  # least time between polls that callers ask for
+
+
+class Withdrawn(Exception):
+    """A change in the group gave up before the commit began."""
+
+
+def _run_each(transaction: Transaction, jobs: list[Callable[[Transaction], T]]) -> list[T]:
+    return [job(transaction) for job in jobs]
+
+
+class Writer:
+    def __init__(
+        self,
+        database: Database,
+        clock: Callable[[], int],
+        install: Callable[[News], None],
+        queue_limit: int,
+    ) -> None:
+        self.failing = False
+        self._database, self._clock, self._install = database, clock, install
+        self._queue = Queue(queue_limit)
+        self._loop = asyncio.get_running_loop()
+        self._thread = ThreadPoolExecutor(1, "writer")
+        self._transaction: Transaction | None = None
+        self._revision = -1
+        self._group: list[Change] = []
+        self._busy_since: float | None = None
+        self._synced_at = 0.0
+        self._refreshed: asyncio.Future[None] | None = None
+        self._wake = asyncio.Event()
+        self._closing = False
+
+    async def start(self) -> None:
+        await self._poll()
+        self._watch()
+        self._task = asyncio.create_task(self._run())
+
+    async def close(self) -> None:
+        """Finish what is queued."""
+        self._closing = True
+        self._wake.set()
+        await self._task
+        self._watcher.cancel()
+        self._disconnect()
+        self._thread.shutdown()
+
+    def submit(
+        self,
+        apply: Callable[[Transaction, list[Item]], Sequence[T]],
+        items: Sequence[Item],
+        *,
+        give_up_at: float | None = None,
+        keyless: bool = False,
+    ) -> asyncio.Future[Sequence[T]]:
+        """The items' results, once they are all on disk; or an error, and none is applied.
+
+        `apply` may run more than once, so it must change nothing but the database. Past
+        `give_up_at` (monotonic) the caller gets an error even if the commit is under way.
+        """
+        deadline = give_up_at or monotonic() + PATIENCE
+        change = Change(apply, items, self._loop.create_future(), deadline, bool(give_up_at))
+        self._queue.put(change, keyless)
+        self._wake.set()
+        return change.outcome
+
+    async def run(self, job: Callable[[Transaction], T]) -> T:
+        """Submit a change that has nothing to gain from being pooled with others."""
+        [result] = await self.submit(_run_each, [job])
+        return result
+
+    async def probe(self, give_up_at: float | None = None) -> None:
+        """Raises StorageError unless a commit works."""
+        await self.submit(_run_each, [], give_up_at=give_up_at, keyless=True)
+
+    async def refresh(self) -> None:
+        """Catch up with other workers, if that can be done quickly."""
+        if not self.failing:
+            self._refreshed = self._refreshed or self._loop.create_future()
+            self._wake.set()
+            await asyncio.wait([self._refreshed], timeout=POLL_SECONDS)
+
+    async def _run(self) -> None:
+        while self._queue or not self._closing:
+            if self._queue:
+                await self._write(self._queue.take_group())
+            if self._poll_is_due():
+                await self._keep_up()
+            if not self._queue and not self._closing:
+                self._wake.clear()
+                await self._wake.wait()
+
+    def _poll_is_due(self) -> bool:
+        return monotonic() - self._synced_at > (
+            REFRESH_SECONDS if self._refreshed else POLL_SECONDS
+        )
+
+    async def _keep_up(self) -> None:
+        refreshed, self._refreshed = self._refreshed, None
+        self._synced_at = monotonic()
+        try:
+            await self._poll()
+            await self._bound_wal()
+        except StorageError as error:
+            self._note_failure(error)
+        if refreshed:
+            refreshed.set_result(None)
+
+    async def _bound_wal(self) -> None:
+        file, transaction = self._database.file, self._transaction
+        with suppress(*self._database.errors):  # a failing disk is for the next write to report
+            if file and transaction and transaction.wal_is_long(file):
+                await self._loop.run_in_executor(self._thread, transaction.shorten_wal)
+
+    async def _poll(self) -> None:
+        news = await self._on_connection(lambda session: poll(session, self._revision))
+        self._accept(news)
+
+    def _accept(self, news: News) -> None:
+        self._revision = news.revision
+        self._install(news)
+
+    async def _write(self, group: list[Change]) -> None:
+        if not group:
+            return
+        self._group, started = group, monotonic()
+        try:
+            results, news = await self._on_connection(self._apply, commit=True)
+        except (Busy, Withdrawn):
+            self._queue.put_back(group)
+            await asyncio.sleep(0.001)
+        except StorageError as error:
+            self._note_failure(error)
+            for change in group:
+                change.fail(error)
+        except Exception as error:
+            # One change was refused, or is faulty. Find it, so that it fails alone.
+            if len(group) == 1:
+                group[0].fail(error)
+            else:
+                await self._write(group[: len(group) // 2])
+                await self._write(group[len(group) // 2 :])
+        else:
+            COMMIT_SECONDS.observe(monotonic() - started)
+            self._accept(news)
+            for change, result in zip(group, results, strict=True):
+                if not change.outcome.done():
+                    change.outcome.set_result(result)
+            self._note_success()
+        finally:
+            self._group = []
+
+    def _apply(self, transaction: Transaction) -> tuple[list[Sequence[Any]], News]:
+        transaction.begin()
+        results = apply_group(transaction, self._group)
+        news = read_changes(transaction, self._revision, transaction.revision, transaction.edited)
+        if any(change.outcome.done() for change in self._group):
+            raise Withdrawn
+        return results, news._replace(grown=transaction.grown) if transaction.grown else news
+
+    async def _on_connection(self, work: Callable[[Transaction], T], commit: bool = False) -> T:
+        def attempt(commit: bool) -> T:
+            transaction = self._transaction = self._transaction or self._connect()
+            try:
+                result = work(transaction)
+            except Exception:
+                transaction.roll_back()
+                raise
+            if commit:
+                self._commit()
+            return result
+
+        self._busy_since = monotonic()
+        try:
+            if not self._database.file:
+                return await self._loop.run_in_executor(self._thread, attempt, commit)
+            result = attempt(commit=False)
+            if commit:
+                await self._loop.run_in_executor(self._thread, self._commit)
+            return result
+        except self._database.bad_change:
+            raise
+        except self._database.errors as error:
+            self._disconnect()
+            raise self._database.explain(error) from None
+        finally:
+            self._busy_since = None
+
+    def _connect(self) -> Transaction:
+        return Transaction(self._database.engine, self._clock)
+
+    def _commit(self) -> None:
+        assert self._transaction
+        self._transaction.command("COMMIT")
+
+    def _disconnect(self) -> None:
+        if self._transaction:
+            with suppress(*self._database.errors):
+                self._transaction.close(broken=True)
+            self._transaction = None
+
+    def _watch(self) -> None:
+        """One timer enforces all deadlines, since a timer for each request would cost too much."""
+        now = monotonic()
+        QUEUE_DEPTH.set(len(self._queue))
+        overdue = self._queue.withdraw_overdue(now)
+        overdue += [change for change in self._group if change.impatient and change.deadline <= now]
+        if overdue:
+            error = StorageError("the database is locked or slow")
+            self._note_failure(error)
+            for change in overdue:
+                change.fail(error)
+        if self._transaction and self._busy_since and now - self._busy_since > HANG_SECONDS:
+            self._transaction.interrupt()
+        if self._poll_is_due():
+            self._wake.set()
+        self._watcher = self._loop.call_later(WATCH_SECONDS, self._watch)
+
+    def _note_failure(self, error: StorageError) -> None:
+        if not self.failing:
+            log.error("Storage is failing (%s): selects go unrecorded until it recovers", error)
+        self.failing = True
+
+    def _note_success(self) -> None:
+        if self.failing:
+            log.info("Storage has recovered")
+        self.failing = False

@@ -1,0 +1,107 @@
+"""Fixtures. A test marked `both_databases` runs on PostgreSQL as well as on SQLite."""
+
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from highdraw.lab.server import Server
+from highdraw.settings import Settings
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support import postgres as postgres_support  # noqa: E402
+from tests.support.api import Api, Clock, Worker  # noqa: E402
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "both_databases: run on SQLite and on PostgreSQL")
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("both_databases"):
+        metafunc.parametrize("database", ["sqlite", "postgres"])
+
+
+@pytest.fixture(autouse=True)
+def no_outside_settings(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith("HIGHDRAW_") and name != "HIGHDRAW_TEST_DATA":
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def test_data():
+    if "HIGHDRAW_TEST_DATA" not in os.environ:
+        pytest.skip("HIGHDRAW_TEST_DATA does not name the folder of public data files")
+    return Path(os.environ["HIGHDRAW_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not postgres_support.programs():
+        pytest.skip("PostgreSQL's server programs (initdb, pg_ctl) are not installed")
+    cluster = postgres_support.Postgres()
+    yield cluster
+    cluster.remove()
+
+
+@pytest.fixture
+def database():
+    return "sqlite"
+
+
+@pytest.fixture
+def database_url(request, database):
+    """None stands for the SQLite file in the data folder."""
+    return request.getfixturevalue("postgres").new_database() if database == "postgres" else None
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+def start_worker(tmp_path, database_url, clock):
+    """Starts workers in this process, all on one database. Takes fields of `Settings`."""
+    with ExitStack() as stack:
+
+        def start(**fields):
+            fields = {"data_dir": tmp_path / "data", "database_url": database_url, **fields}
+            worker = Worker(Settings(**fields), clock)
+            stack.callback(worker.stop)
+            return worker
+
+        yield start
+
+
+@pytest.fixture
+def worker(start_worker):
+    return start_worker()
+
+
+@pytest.fixture
+def api(worker):
+    """A client with the admin key."""
+    return worker.api
+
+
+@pytest.fixture
+def start_server(tmp_path, database_url):
+    """Starts `highdraw serve` processes on that same database. Takes its arguments, and settings
+    by their variables' names. The server's `api` is a client with the admin key."""
+    with ExitStack() as stack:
+
+        def start(*arguments, **settings):
+            if database_url:
+                settings.setdefault("HIGHDRAW_DATABASE_URL", database_url)
+            server = Server(tmp_path, settings, arguments)
+            server.launch()
+            stack.callback(server.kill)
+            server.wait_until_up()
+            server.api = stack.enter_context(Api(server.url, server.key))
+            return server
+
+        yield start
