@@ -1,0 +1,147 @@
+"""`highdraw replay`."""
+
+import json
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from ..client import Client
+    from ..lab.replay.play import Replay, Run
+
+POLICIES = ("auto", "thompson", "ucb", "uniform")
+PICTURES = (".png", ".svg", ".pdf")
+
+
+def _items(text: str) -> list[str]:
+    return text.lower().replace(",", " ").split() or [""]
+
+
+def _policies(context: click.Context, option: click.Parameter, text: str) -> list[str]:
+    choice = click.Choice(POLICIES)
+    names = ("uniform" if name == "random" else name for name in _items(text))
+    return list(dict.fromkeys(choice.convert(name, option, context) for name in names))
+
+
+def _seeds(context: click.Context, option: click.Parameter, text: str) -> list[int]:
+    seed = click.IntRange(0, 2**32 - 1)
+    return list(dict.fromkeys(seed.convert(item, option, context) for item in _items(text)))
+
+
+def _picture(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
+    """Checked now, because a typo should not cost a whole replay."""
+    if path and path.suffix.lower() not in PICTURES:
+        raise click.BadParameter(f"end the name with one of {', '.join(PICTURES)}.")
+    if path and not path.parent.is_dir():
+        raise click.BadParameter(f"the folder {path.parent} does not exist.")
+    return path
+
+
+@click.command()
+@click.argument(
+    "file", required=False, type=click.Path(exists=True, dir_okay=False, path_type=Path)
+)
+@click.option("--url", help="Use this server instead of a temporary one. Needs its admin key.")
+@click.option("--policies", default=",".join(POLICIES), callback=_policies, help="What to compare.")
+@click.option("--seeds", default="111", callback=_seeds, help="Run once for each, as in 1,7,42.")
+@click.option(
+    "--batch", default=1, type=click.IntRange(1), metavar="N", help="Send rewards every N rounds."
+)
+@click.option(
+    "--rounds", type=click.IntRange(1, 10**7), metavar="N", help="Play only the first N rounds."
+)
+@click.option("--sheet", help="The sheet to read, if a workbook has several.")
+@click.option(
+    "--plot",
+    "picture",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    callback=_picture,
+    metavar="OUT.png",
+    help="Draw the selections, the regret and the final beliefs.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
+def replay(
+    file: Path | None,
+    url: str | None,
+    policies: list[str],
+    seeds: list[int],
+    batch: int,
+    rounds: int | None,
+    sheet: str | None,
+    picture: Path | None,
+    as_json: bool,
+) -> None:
+    """Score the policies on a table of clicks, through the HTTP API.
+
+    FILE is a CSV or .xlsx table with a column for each ad and a row for each user: 1 if that user
+    would click that ad, or else 0. Without it, a table is simulated.
+    """
+    from ..client import ClientError
+    from ..files import FileError
+    from ..lab.replay.play import Replay
+    from ..lab.replay.scores import score
+    from ..lab.replay.show import show
+    from ..lab.replay.table import ClickTable
+
+    try:
+        table = ClickTable.read(file, sheet, rounds) if file else ClickTable.simulate(rounds)
+        with _interrupted_by_sigterm(), _server(url) as connect:
+            runs = _run(Replay(table, connect, policies, seeds, batch), url)
+    except (FileError, ClientError) as error:
+        raise click.ClickException(str(error)) from None
+    results = score(table, runs, seeds, batch)
+    if as_json:
+        click.echo(json.dumps(results, indent=2))
+    else:
+        show(results)
+    if picture:
+        from ..lab.replay.plot import plot
+
+        try:
+            plot(picture, table, runs, results)
+        except OSError as error:
+            raise click.FileError(str(picture), error.strerror) from None
+
+
+@contextmanager
+def _interrupted_by_sigterm() -> Iterator[None]:
+    """Makes `kill` and `timeout` clean up as Ctrl-C does."""
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+@contextmanager
+def _server(url: str | None) -> Iterator[Callable[[], "Client"]]:
+    from ..client import Client, connect
+    from ..lab.server import temporary_server
+
+    if url is not None:
+        yield partial(connect, url)
+    else:
+        with temporary_server() as server:
+            yield partial(Client, server.url, server.key)
+
+
+def _run(replay: "Replay", url: str | None) -> dict[str, list["Run"]]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    progress = Progress(console=console, transient=True, disable=not sys.stderr.isatty())
+    task = progress.add_task("Replaying", total=replay.total_rounds)
+    try:
+        with progress:
+            return replay.run(partial(progress.advance, task))
+    finally:
+        if url and replay.left_behind:
+            names = ", ".join(replay.left_behind)
+            click.echo(f"Could not delete these experiments; please do: {names}", err=True)

@@ -1,0 +1,1 @@
+"""Replaying a table of would-be clicks through the HTTP API, to compare policies."""
