@@ -1,0 +1,1 @@
+"""What browsers load: the dashboard and the script for web pages."""
