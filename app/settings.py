@@ -69,6 +69,9 @@ class Settings(BaseSettings):
             draft.write(f"{new_key()}\n")
             draft.flush()
             os.fsync(draft.fileno())
+        if os.geteuid() == 0:  # or a key replaced with sudo could not be read by the server
+            folder = self.data_dir.stat()
+            os.chown(draft.name, folder.st_uid, folder.st_gid)
         Path(draft.name).replace(self.admin_key_file)
 
 

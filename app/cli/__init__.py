@@ -5,6 +5,7 @@ Each command imports what it needs when it runs, so that `--help` answers at onc
 
 import click
 
+from .maintenance import admin_key, backup, check, move
 from .replay import replay
 from .serve import serve
 
@@ -15,5 +16,5 @@ def main() -> None:
     """Highdraw picks which ad to show, and learns from the clicks."""
 
 
-for command in (serve, replay):
+for command in (serve, backup, check, move, admin_key, replay):
     main.add_command(command)

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
 from time import monotonic
 
-from ..store import removal
+from ..store import archive, removal
 from ..store.session import StorageError
 from .clock import DAY, SECOND
 from .core import Service
@@ -60,8 +60,8 @@ class Upkeep:
             before = self._cautious_now() - max(int(days * DAY), experiment.window)
             after = 0 if experiment.created_at < before else None
             while after is not None:
-                part = removal.Pruning(experiment.id, experiment.rule, after, before)
-                [after] = await service.writer.submit(removal.prune, [part])
+                part = archive.Pruning(experiment.id, experiment.rule, after, before)
+                [after] = await service.writer.submit(archive.prune, [part])
                 await asyncio.sleep(PAUSE_SECONDS)
 
     def _cautious_now(self) -> int:

@@ -27,10 +27,10 @@ class Session:
         self.dialect = engine.dialect
         self.sqlite = engine.dialect.name == "sqlite"
         self._driver = cast(Any, self.connection.connection.driver_connection)
-        self._cursor = self._driver.cursor()
+        self.cursor = self._driver.cursor()
 
     def command(self, sql: str) -> Any:
-        return self._cursor.execute(sql)
+        return self.cursor.execute(sql)
 
     def begin_reading(self) -> None:
         self.command("BEGIN" if self.sqlite else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
@@ -48,12 +48,12 @@ class Session:
 
     def write(self, statement: Statement, rows: Rows) -> None:
         if self.sqlite:
-            self._cursor.executemany(statement.sql(self.dialect), rows)
+            self.cursor.executemany(statement.sql(self.dialect), rows)
         elif rows:
             self._run_on_json(statement, rows)
 
     def _run_on_json(self, statement: Statement, rows: Rows) -> Any:
-        return self._cursor.execute(statement.sql(self.dialect), (to_json(rows).decode(),))
+        return self.cursor.execute(statement.sql(self.dialect), (to_json(rows).decode(),))
 
     def roll_back(self) -> None:
         self._driver.rollback()
@@ -68,6 +68,7 @@ class Session:
                     link.shutdown(socket.SHUT_RDWR)
 
     def close(self, *, broken: bool = False) -> None:
+        self.cursor.close()  # SQLite keeps its file open for as long as a cursor is
         if broken:
             self.connection.invalidate()
         self.connection.close()

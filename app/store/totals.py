@@ -74,6 +74,10 @@ class Totals:
     hits: int = 0
     sums: Sums | None = None
 
+    def __str__(self) -> str:
+        amounts = f" worth {float(self.sums.total)!r}" if self.sums else ""
+        return f"{self.impressions} impressions and {self.hits} rewards{amounts}"
+
     def add(self, rule: Rule, value: float | None, times: int) -> None:
         """Count `times` impressions that each ended with this reward."""
         self.impressions += times

@@ -19,6 +19,7 @@ POSTGRES_SETUP = (
     # would go on scanning it.
     "SET enable_seqscan=off; SET enable_hashjoin=off; SET enable_mergejoin=off; SET jit=off",
     "SET plan_cache_mode=force_generic_plan",
+    "SET application_name='highdraw writer'",
     "SET default_transaction_isolation='read committed'",
     # A frozen server must not keep the others from writing.
     f"SET idle_in_transaction_session_timeout={int(HANG_SECONDS * 1000)}",
