@@ -4,7 +4,7 @@ import json
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -31,7 +31,7 @@ def _policies(context: click.Context, option: click.Parameter, text: str) -> lis
 
 def _seeds(context: click.Context, option: click.Parameter, text: str) -> list[int]:
     seed = click.IntRange(0, 2**32 - 1)
-    return list(dict.fromkeys(seed.convert(item, option, context) for item in _items(text)))
+    return list(dict.fromkeys(seed(item, option, context) for item in _items(text)))
 
 
 def _picture(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
@@ -56,6 +56,12 @@ def _picture(context: click.Context, option: click.Parameter, path: Path | None)
 @click.option(
     "--rounds", type=click.IntRange(1, 10**7), metavar="N", help="Play only the first N rounds."
 )
+@click.option(
+    "--stream",
+    default="sequential",
+    type=click.Choice(["sequential", "per_request"]),
+    help="One generator for a whole run, as in a textbook, or one a request, as in production.",
+)
 @click.option("--sheet", help="The sheet to read, if a workbook has several.")
 @click.option(
     "--plot",
@@ -73,6 +79,7 @@ def replay(
     seeds: list[int],
     batch: int,
     rounds: int | None,
+    stream: str,
     sheet: str | None,
     picture: Path | None,
     as_json: bool,
@@ -91,32 +98,34 @@ def replay(
 
     try:
         table = ClickTable.read(file, sheet, rounds) if file else ClickTable.simulate(rounds)
-        with _interrupted_by_sigterm(), _server(url) as connect:
-            runs = _run(Replay(table, connect, policies, seeds, batch), url)
+        with _signals_interrupt(), _server(url) as connect:
+            runs = _run(Replay(table, connect, policies, seeds, batch, stream), url)
     except (FileError, ClientError) as error:
         raise click.ClickException(str(error)) from None
     results = score(table, runs, seeds, batch)
-    if as_json:
-        click.echo(json.dumps(results, indent=2))
-    else:
-        show(results)
-    if picture:
-        from ..lab.replay.plot import plot
+    try:
+        if picture:  # First, because a reader such as `head` ends the command when it has enough.
+            from ..lab.replay.plot import plot
 
-        try:
             plot(picture, table, runs, results)
-        except OSError as error:
-            raise click.FileError(str(picture), error.strerror) from None
+    except OSError as error:
+        raise click.FileError(str(picture), error.strerror) from None
+    finally:
+        if as_json:
+            click.echo(json.dumps(results, indent=2))
+        else:
+            show(results)
 
 
 @contextmanager
-def _interrupted_by_sigterm() -> Iterator[None]:
-    """Makes `kill` and `timeout` clean up as Ctrl-C does."""
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
+def _signals_interrupt() -> Iterator[None]:
+    """Makes `kill` and a closed terminal clean up as Ctrl-C does, but respects `nohup`."""
+    with ExitStack() as stack:
+        for number in signal.Signals:
+            if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:
+                signal.signal(number, signal.default_int_handler)
+                stack.callback(signal.signal, number, signal.SIG_DFL)
         yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)
 
 
 @contextmanager

@@ -33,6 +33,7 @@ class Replay:
     policies: Sequence[str]
     seeds: Sequence[int]
     batch: int = 1
+    stream: str = "sequential"
     left_behind: list[str] = field(default_factory=list)  # Experiments that could not be deleted.
     _stop: threading.Event = field(default_factory=threading.Event)
 
@@ -75,11 +76,13 @@ class Replay:
 
     def _rounds(self, client: Client, name: str, on_round: Callable[[], None]) -> Iterator[int]:
         columns = {arm: column for column, arm in enumerate(self.table.arms)}
+        # httpx parses a whole address once, and a relative one again as it joins it to the base.
+        select, reward = f"{client.url}/select", f"{client.url}/reward"
         withheld = []
         for number, row in enumerate(self.table.cells, 1):
             if self._stop.is_set():
                 return
-            choice = client.call("POST", "/select", json={"experiment": name})
+            choice = client.call("POST", select, json={"experiment": name})
             if choice["decision"] is None:
                 raise ClientError(
                     f"The server did not record round {number:,} ({choice['unrecorded']}), so the "
@@ -90,7 +93,7 @@ class Replay:
                 withheld.append(choice["decision"])
             if number % self.batch == 0 or number == self.table.rounds:
                 for decision in withheld:
-                    client.call("POST", "/reward", json={"decision": decision, "value": 1})
+                    client.call("POST", reward, json={"decision": decision, "value": 1})
                 withheld.clear()
             on_round()
             yield column
@@ -99,7 +102,7 @@ class Replay:
     def _experiment(self, client: Client, policy: str, seed: int) -> Iterator[str]:
         name = f"replay-{policy}-{secrets.token_hex(8)}"
         body: dict[str, Any] = {"name": name, "arms": self.table.arms, "policy": policy}
-        body |= {"seed": seed, "stream": "per_request" if policy == "auto" else "sequential"}
+        body |= {"seed": seed, "stream": "per_request" if policy == "auto" else self.stream}
         client.call("POST", "/experiments", json=body)
         try:
             yield name

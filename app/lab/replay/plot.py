@@ -10,7 +10,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from .play import Run
 from .scores import LABELS, beta_sd, most_shown, printable
@@ -44,7 +44,9 @@ def plot(path: Path, table: ClickTable, runs: Runs, results: Mapping[str, Any]) 
 
 
 def _short(name: str) -> str:
-    return printable(name if len(name) <= LONGEST_NAME else name[: LONGEST_NAME - 1] + "…")
+    """Long names often differ only at one end, so the middle goes."""
+    half = LONGEST_NAME // 2
+    return printable(name if len(name) <= LONGEST_NAME else f"{name[:half]}…{name[1 - half :]}")
 
 
 def _title(axes: Axes, text: str) -> None:
@@ -110,6 +112,6 @@ def _beliefs(axes: Axes, table: ClickTable, run: Run, columns: list[int]) -> Non
         lines.append(line)
         right = max(right, mean + 3.5 * sd)
     axes.set(xlabel="Click rate", ylabel="Density", xlim=(0, min(right * 1.05, 1)), ylim=(0, None))
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_formatter(lambda rate, _: f"{100 * rate:g}%")
     names = [_short(table.arms[column]) for column in columns]
     axes.legend(lines, names, fontsize=9, loc="upper left", bbox_to_anchor=(1, 1))

@@ -17,16 +17,19 @@ def show(results: Mapping[str, Any]) -> None:
     seeds, played = results["seeds"], results["scoreboard"][1:]
     labels = [LABELS[row["policy"]] for row in played]
 
+    def legible(text: str) -> str:
+        return text.encode(console.encoding, "replace").decode(console.encoding)
+
     def section(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
         for position, heading in enumerate(headings):
             table.add_column(heading, justify="right" if position else "left", overflow="fold")
         for row in rows:
-            table.add_row(*row)
+            table.add_row(*map(legible, row))
         console.print(f"\n{title}", style="bold")
         console.print(table)
 
-    console.print(describe(results), soft_wrap=True)
+    console.print(legible(describe(results)), soft_wrap=True)
     several, first = len(seeds) > 1, f"seed {seeds[0]}"
     section(
         f"Scoreboard, {f'mean of {len(seeds)} seeds' if several else first}",
