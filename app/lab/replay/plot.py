@@ -1,5 +1,6 @@
 """A replay in one picture: what was shown, what it cost, and what was learned."""
 
+import textwrap
 import warnings
 from collections.abc import Mapping, Sequence
 from math import lgamma
@@ -21,7 +22,8 @@ from .table import ClickTable
 COLOURS = {"auto": "#009E73", "thompson": "#0072B2", "ucb": "#E69F00", "uniform": "#999999"}
 MOST_ARMS = 10
 MOST_POINTS = 2000
-LONGEST_NAME = 18
+LONGEST_NAME = 22
+LABEL_WIDTH = 12
 
 Runs = Mapping[str, Sequence[Run]]
 
@@ -70,8 +72,9 @@ def _selections(axes: Axes, results: Mapping[str, Any], columns: list[int]) -> N
         bars = axes.bar(centres, heights, width, color=COLOURS[policy], label=LABELS[policy])
         axes.bar_label(bars, fmt="{:,.0f}", fontsize=7, padding=2, rotation=90 * (len(played) > 2))
     rates = np.array(results["column_sums"]) / results["rounds"]
-    names = [f"{_short(results['arms'][column])}\n{rates[column]:.1%}" for column in columns]
-    axes.set_xticks(places, names, fontsize=10 if max(map(len, names)) < 18 else 7)
+    names = [textwrap.fill(_short(results["arms"][column]), LABEL_WIDTH) for column in columns]
+    labels = [f"{name}\n{rates[column]:.1%}" for name, column in zip(names, columns, strict=True)]
+    axes.set_xticks(places, labels, fontsize=9)
     axes.set_xlabel("Ad, and its click rate in the table")
     axes.margins(x=0.01, y=0.15)
     axes.legend(ncols=len(played), loc="lower right", bbox_to_anchor=(1, 0.98))
@@ -91,7 +94,7 @@ def _regret(axes: Axes, table: ClickTable, runs: Runs) -> None:
         axes.plot(rounds, mean, color=colour, label=f"{LABELS[policy]}: {round(mean[-1]):,}")
         axes.fill_between(rounds, curves.min(0), curves.max(0), color=colour, alpha=0.2, lw=0)
     axes.set(xlabel="Round", xlim=(0, table.rounds))
-    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     axes.legend(loc="upper left")
     _count_axis(axes, "Clicks lost to the clairvoyant")
