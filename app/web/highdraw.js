@@ -73,9 +73,9 @@
     load("visitor") ?? save("visitor", "xxxxxxxx-xxxx-4xxx-8xxx-xxxxxxxxxxxx".replace(/x/g, digit));
 
   // A conversion goes to the last ad clicked within a day, or else to the last one seen.
-  function remember({ experiment, decision, goal }, clicked) {
+  function remember({ experiment, decision, goal = "click" }, clicked) {
     const key = "decision:" + experiment;
-    if (goal !== "conversion") memory.set(key, { decision });
+    if (goal === "click") memory.set(key, { decision });
     else if (decision && (clicked || !(load(key)?.clicked > Date.now() - DAY))) {
       save(key, { decision, clicked });
     }
@@ -123,11 +123,13 @@
   }
 
   function watchClicks(element, choice) {
+    // A choice that the page's own server made has no goal.
+    const { goal = "click" } = choice;
     const count = (event) => {
       if (event.button > 1) return;
       remember(choice, Date.now());
       // A decision is rewarded once, so a click that is not the goal only proves a view.
-      beacon(choice.goal === "conversion" ? "impression" : "reward", choice.decision);
+      beacon(goal === "click" ? "reward" : "impression", choice.decision);
     };
     for (const type of ["click", "auxclick"]) element.addEventListener(type, count, true);
   }
@@ -137,8 +139,8 @@
     // Polled, since nothing announces that a style has hidden the element.
     const tick = () => {
       const styles = { opacityProperty: true, visibilityProperty: true };
-      if (document.hidden || element.checkVisibility?.(styles) === false) ticks = -1;
-      else if (++ticks >= 10) {
+      if (document.hidden || element.checkVisibility?.(styles) === false) ticks = 0;
+      else if (++ticks > 10) {
         clearInterval(timer);
         observer.disconnect();
         seen(choice);

@@ -1,0 +1,56 @@
+"""`highdraw demo`."""
+
+import socket
+from contextlib import suppress
+from threading import Thread
+
+import click
+
+from .replay import _signals_interrupt
+
+
+@click.command()
+@click.option(
+    "--port",
+    type=click.IntRange(1, 65535),
+    show_default="a free one",
+    help="The port of the server and its dashboard.",
+)
+@click.option("--no-open", is_flag=True, help="Print the addresses, but open no browser.")
+def demo(port: int | None, no_open: bool) -> None:
+    """Try Highdraw on a sample page of ads, with simulated visitors. Nothing is kept."""
+    from ..client import ClientError
+    from ..lab.demo import demo_site, send_visitors
+
+    if port:
+        _check_free(port)
+    try:
+        with suppress(KeyboardInterrupt), _signals_interrupt(), demo_site(port) as site:
+            entrance = site.url + site.entrance
+            click.echo(f"Dashboard:   {entrance} (signs one browser in)")
+            click.echo(f"Sample page: {site.url}/ (click an ad, and watch the traffic move)")
+            click.echo(f"API:         {site.service.url}/docs")
+            click.echo(f"Admin key:   in {site.service.data_dir / 'admin.key'}")
+            click.echo("Ctrl-C stops the demo and deletes its data.")
+            if not no_open:  # some browsers do not return until they are closed
+                Thread(target=_open, args=[f"{site.url}/", entrance], daemon=True).start()
+            send_visitors(site.crowd)
+    except ClientError as error:
+        raise click.ClickException(str(error)) from None
+
+
+def _check_free(port: int) -> None:
+    """Otherwise another Highdraw on that port would pass for the temporary one."""
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError as error:
+        raise click.ClickException(
+            f"Cannot use port {port}: {error.strerror}. Choose another --port, or leave it out."
+        ) from None
+
+
+def _open(*urls: str) -> None:
+    import webbrowser
+
+    for url in urls:
+        webbrowser.open_new_tab(url)

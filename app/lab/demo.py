@@ -1,0 +1,33 @@
+"""A temporary server, a sample site and a crowd, wired together."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+from ..client import Client
+from .demo_ads import arms
+from .demo_crowd import EXPERIMENT, STEP_SECONDS, Crowd
+from .demo_site import Site
+from .server import temporary_server
+
+
+@contextmanager
+def demo_site(port: int | None) -> Iterator[Site]:
+    with (
+        temporary_server(port=port) as service,
+        Client(service.url, service.key) as client,
+        Site(service, Crowd(client)) as site,
+        site.running(),
+    ):
+        experiment = {"name": EXPERIMENT, "arms": arms(site.url), "origins": [site.url]}
+        client.call("POST", "/experiments", json=experiment | {"exposure": "view"})
+        yield site
+
+
+def send_visitors(crowd: Crowd) -> NoReturn:
+    """At a steady rate, which does not make up for lost time."""
+    while True:
+        due = time.monotonic() + STEP_SECONDS
+        crowd.visit()
+        time.sleep(max(0, due - time.monotonic()))

@@ -1,0 +1,128 @@
+"""A site of test pages, on another origin than the service."""
+
+import json
+from collections import Counter
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
+
+from tests.support.api import eventually
+
+# Names under .test stand for other sites; unlike loopback addresses, they are not secure contexts.
+ARGUMENTS = [
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, "
+    "EXCLUDE localhost",
+]
+# The headless browser's own user agent is on the list of bots.
+AGENT = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/150.0.0.0"
+PICTURE = '<svg xmlns="http://www.w3.org/2000/svg" width="300" height="200"/>'
+LONGER_THAN_A_VIEW = 1400  # ms
+
+
+class Site(ThreadingHTTPServer):
+    """Serves `pages`, a picture at any path that ends in .svg, and a blank page elsewhere."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://shop.test:{self.server_port}"
+        self.secure_url = f"http://localhost:{self.server_port}"
+        self.pages, self.hits = {}, Counter()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def handle(self):
+        with suppress(ConnectionError):
+            super().handle()
+
+    def do_GET(self):
+        self.server.hits[self.path] += 1
+        blank = (PICTURE, {"Content-Type": "image/svg+xml"}) if self.path[-4:] == ".svg" else None
+        text, headers = self.server.pages.get(self.path) or blank or ("<p>Another page", {})
+        self.send_response(200)
+        for header in ({"Content-Type": "text/html; charset=utf-8"} | headers).items():
+            self.send_header(*header)
+        self.end_headers()
+        self.wfile.write(text.encode())
+
+    def log_message(self, *_):
+        pass
+
+
+class Shop:
+    """One test's experiment and pages. In a page, NAME stands for the experiment's name."""
+
+    def __init__(self, service, site, name):
+        self.service, self.api, self.site, self.name = service, service.api, site, name
+
+    def create(self, arms=3, name=None, **fields):
+        if isinstance(arms, int):
+            arms = [self.arm(f"ad{number}") for number in range(arms)]
+        origins = [self.site.url, self.site.secure_url]
+        self.api.create(name or self.name, arms, **{"origins": origins, **fields})
+
+    def arm(self, name, **fields):
+        return {
+            "name": name,
+            "payload": {"text": name},
+            "url": f"{self.site.url}/to/{name}",
+        } | fields
+
+    def publish(self, body, path="/", tag="", headers=None):
+        script = f'<script src="{self.service.url}/highdraw.js" {tag}></script>'
+        text = f"<!doctype html>{script}<body>{body}".replace("NAME", self.name)
+        self.site.pages[path] = text, headers or {}
+        return self.site.url + path
+
+    def counts(self, field, name=None):
+        """Of the arms that have any."""
+        arms = self.api.arms(name or self.name)
+        return {name: arm[field] for name, arm in arms.items() if arm[field]}
+
+    def total(self, field):
+        return self.api.total(field, self.name)
+
+    def expect(self, **counts):
+        """Waits for each field's counts by arm, or for its total."""
+        for field, wanted in counts.items():
+            read = self.counts if isinstance(wanted, dict) else self.total
+            with suppress(AssertionError):
+                eventually(lambda: read(field) == wanted, 10)  # noqa: B023
+            assert read(field) == wanted, field
+
+
+class Tab:
+    """A browser page that notes its calls to the service, its warnings and its errors."""
+
+    def __init__(self, page):
+        self.page, self.calls, self.warnings, self.errors = page, [], [], []
+        page.on("request", self._note)
+        page.on("console", lambda message: self.warnings.append(message.text))
+        page.on("pageerror", lambda error: self.errors.append(error))
+
+    def _note(self, request):
+        if request.method == "POST":
+            self.calls.append((urlsplit(request.url).path, json.loads(request.post_data)))
+
+    def open(self, url):
+        self.page.goto(url)
+        return self.settle()
+
+    def settle(self):
+        """Waits until each slot is filled or left to its fallback, and returns their texts."""
+        waiting = self.page.locator("[data-highdraw]:not([data-highdraw-state])")
+        eventually(lambda: waiting.count() == 0)
+        return self.page.locator("[data-highdraw]").all_text_contents()
+
+    def paths(self):
+        self.page.evaluate("0")  # lets the events that are on their way arrive
+        return [path for path, _ in self.calls]
+
+    def stored(self):
+        return (
+            self.page.evaluate(
+                "async () => [...Object.keys(localStorage), ...Object.keys(sessionStorage),"
+                "...await indexedDB.databases()]"
+            )
+            + self.page.context.cookies()
+        )
