@@ -33,7 +33,7 @@ class RevenueShape:
         edges, below = special.log_expit(log_odds), beta_cdf(alpha, beta, log_odds)
         # A spread too slight to smooth over the rows only stretches the chance's own table.
         slope = (edges[rows // 2 + 1] - edges[rows // 2]) / (steps[1] - steps[0])
-        slight = spread < 0.5 * slope * (steps[1] - steps[0])
+        slight = spread < 0.5 * np.diff(edges, axis=0)[2 * rows // 3]
         logs = edges + steps * np.where(slight, np.hypot(slope, spread) - slope, spread)
         below = np.where(slight, below, _convolve(edges, below, spread, logs))
         scores = np.maximum.accumulate(special.ndtri(np.clip(below, 1e-15, 1 - 1e-15)))
