@@ -17,8 +17,8 @@
 
   // Calling the service
 
-  // A string body needs no preflight. Unlike sendBeacon, fetch names the page's origin even under
-  // Referrer-Policy: no-referrer. The result is undefined after any failure.
+  // A string body needs no preflight. Not sendBeacon, which sends cookies and which the Fetch
+  // standard has say Origin: null under no-referrer. The result is undefined after any failure.
   async function post(path, body, keepalive) {
     await activated;
     try {

@@ -37,7 +37,7 @@ def shared_service():
 
 @pytest.fixture
 def shop(shared_service):
-    with Site() as site:
+    with Site(shared_service.url) as site:
         Thread(target=site.serve_forever, args=[0.01], daemon=True).start()
         yield Shop(shared_service, site, f"ads-{next(_numbers)}")
         site.shutdown()

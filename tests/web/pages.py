@@ -1,6 +1,7 @@
 """A site of test pages, on another origin than the service."""
 
 import json
+import time
 from collections import Counter
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -23,11 +24,11 @@ LONGER_THAN_A_VIEW = 1400  # ms
 class Site(ThreadingHTTPServer):
     """Serves `pages`, a picture at any path that ends in .svg, and a blank page elsewhere."""
 
-    def __init__(self):
+    def __init__(self, service_url):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://shop.test:{self.server_port}"
         self.secure_url = f"http://localhost:{self.server_port}"
-        self.pages, self.hits = {}, Counter()
+        self.service_url, self.pages, self.hits = service_url, {}, Counter()
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -44,6 +45,14 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(*header)
         self.end_headers()
         self.wfile.write(text.encode())
+
+    def do_POST(self):
+        """A slow network: a call reaches the service only if the browser sees it through."""
+        self.rfile.read(int(self.headers["Content-Length"]))
+        time.sleep(0.5)
+        self.send_response(307)
+        self.send_header("Location", self.server.service_url + self.path.removeprefix("/slow"))
+        self.end_headers()
 
     def log_message(self, *_):
         pass

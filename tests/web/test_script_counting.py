@@ -71,18 +71,14 @@ def test_a_click_that_leaves_at_once_for_another_origin_counts(shop, tab, how):
     shop.expect(successes=1, impressions=1)
 
 
-def test_a_click_outlives_its_page(shop, tab):
-    """The page is gone before the request has even been handed to the network."""
+def test_a_click_outlives_its_page_on_a_slow_network(shop, tab):
     shop.create(1)
-    tab.open(shop.publish(f'<iframe src="{shop.publish(SLOT, "/frame")}"></iframe>'))
-    tab.page.frame_locator("iframe").locator("a").wait_for()
-    tab.page.evaluate(
-        """async () => {
-            frames[0].document.querySelector("a").click();
-            for (let turn = 0; turn < 3; turn++) await 0;
-            document.querySelector("iframe").remove();
-        }"""
-    )
+    script = shop.api.get("/highdraw.js").text
+    shop.site.pages["/slow/highdraw.js"] = script, {"Content-Type": "text/javascript"}
+    tag = '<script src="/slow/highdraw.js" data-timeout=20000></script>'
+    shop.site.pages["/"] = tag + SLOT.replace("NAME", shop.name), {}
+    tab.open(shop.site.url)
+    tab.page.click("a")
     shop.expect(successes=1)
 
 

@@ -29,6 +29,7 @@ def visit(chromium, shop, tmp_path):
     def start(body):
         shop.publish(HELPERS + body)
         options = ["--headless", "--no-sandbox", "--disable-popup-blocking", "--no-first-run"]
+        options += ["--disable-background-timer-throttling"]  # or a hidden view would take long
         options += [f"--user-agent={AGENT}", f"--user-data-dir={tmp_path}", *ARGUMENTS]
         # Without something to keep it open, the headless browser may leave after the first page.
         command = [chromium, *options, "--remote-debugging-port=0", shop.site.secure_url]
@@ -88,9 +89,12 @@ def test_an_ad_in_a_hidden_tab_is_not_seen(shop, visit):
     visit(
         SLOT
         + """<script>(async () => {
+            document.body.style.opacity = 0;
             await filled();
+            await sleep(200);
             const cover = open("about:blank");
             await until(() => document.hidden);
+            document.body.style.opacity = 1;
             fetch("/hidden");
             await told();
             cover.close();
