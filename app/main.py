@@ -17,7 +17,7 @@ from .api.gateway import Gateway
 from .service.clock import Clock, system_clock
 from .service.lifetime import running
 from .settings import Settings
-from .web import script
+from .web import dashboard, script
 
 ENDPOINTS = [*experiments.endpoints, *serving.endpoints, *uploads.endpoints, *operations.endpoints]
 
@@ -47,6 +47,7 @@ def create_app(settings: Settings, clock: Clock = system_clock) -> Gateway:
     for endpoint in ENDPOINTS:
         endpoint.add_to(app)
     app.include_router(script.router)
+    app.include_router(dashboard.router)
     generate = app.openapi
     app.openapi = lambda: documentation.complete(generate())  # type: ignore[method-assign]
     return Gateway(app, ENDPOINTS, Addresses(settings.trusted_proxies))

@@ -1,0 +1,44 @@
+"""The templates, and what they may call."""
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from ..service.clock import to_text
+from ..service.experiment import Experiment
+from . import assets, figures
+from .complaints import LABELS
+
+# What a redirect may ask to have announced. A link cannot put its own words on a page.
+NOTICES = {
+    "created": "The experiment is ready.",
+    "deleted": "The experiment was deleted.",
+    "saved": "Saved.",
+    "added": "The arm was added.",
+    "active": "The arm is active again.",
+    "paused": "The arm is paused. Its results are kept.",
+    "retired": "The arm is retired. Its results are kept.",
+    "running": "The experiment is running again.",
+    "stopped": "The experiment is stopped. You can resume it at any time.",
+    "revoked": "The key was revoked.",
+}
+
+
+def home(experiment: Experiment) -> str:
+    return f"/dashboard/experiments/{experiment.name}"
+
+
+templates = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+templates.globals |= {"asset": assets.address, "home": home, "LABELS": LABELS, "NOTICES": NOTICES}
+templates.filters |= {
+    "chance": figures.chance,
+    "count": figures.count,
+    "counted": figures.counted,
+    "span": figures.span,
+    "time": to_text,
+}

@@ -1,0 +1,73 @@
+"""One request to the dashboard, as a page sees it."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+from urllib.parse import urlencode
+
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+from starlette.datastructures import UploadFile
+from starlette.types import Message
+
+from ..api.call import MIB, Call
+from ..service.core import Service
+from ..service.experiment import Experiment
+from ..service.keys import GRANTS, Key
+from ..service.specs import Role
+from .complaints import Complaint
+from .templating import templates
+
+MOST_FIELDS = 50
+LONGEST_FIELD = 16 * MIB
+
+
+class Visit:
+    def __init__(self, request: Request) -> None:
+        self.request, self.query = request, request.query_params
+        self.service: Service = request.scope["service"]
+        self.key: Key | None = None
+        self.form: dict[str, str] = {}
+        self.file: UploadFile | None = None
+        self.complaint: Complaint | None = None  # about the form
+
+    def may(self, role: Role) -> bool:
+        return self.key is not None and role in GRANTS[self.key.role]
+
+    def typed(self, field: str) -> str:
+        return self.form.get(field, "").strip()
+
+    async def experiment(self) -> Experiment:
+        return await self.service.experiment(self.request.path_params["name"])
+
+    @asynccontextmanager
+    async def reading_form(self, limit: int) -> AsyncIterator[None]:
+        """Fills `form` and `file`. The file is removed afterwards."""
+        call, received = Call(self.request.scope, self.request.receive), 0
+
+        async def receive() -> Message:
+            nonlocal received
+            chunk, more = await call.chunk(received, limit)
+            received += len(chunk)
+            return {"type": "http.request", "body": chunk, "more_body": more}
+
+        bounded = Request(self.request.scope, receive)
+        longest = min(limit, LONGEST_FIELD)
+        async with bounded.form(max_files=1, max_fields=MOST_FIELDS, max_part_size=longest) as form:
+            for field, value in form.items():
+                if isinstance(value, str):
+                    self.form[field] = value.replace("\r\n", "\n")
+                else:
+                    self.file = value
+            yield
+
+    async def show(self, template: str, **values: Any) -> Response:
+        def render() -> Response:
+            return HTMLResponse(templates.get_template(template).render(visit=self, **values))
+
+        return await asyncio.to_thread(render)
+
+
+def redirect(path: str, **query: str) -> Response:
+    return RedirectResponse(f"{path}?{urlencode(query)}" if query else path, 303)
