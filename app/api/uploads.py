@@ -1,39 +1,133 @@
-"""Many rewards at once."""
+"""Many rows at once: rewards and observations in, decisions out."""
 
-from pydantic import Field
+import asyncio
+import io
+from collections.abc import AsyncIterator
+from typing import Annotated, Any
 
-from ..service import uploads
-from ..service.calls import RewardCall
-from ..service.claims import Reward
-from ..service.uploads import Receipt
+from fastapi import Query, Response
+from fastapi.responses import StreamingResponse
+
+from ..service.export import decisions_csv
+from ..service.file_uploads import FILE_BYTES, upload_file
+from ..service.json_uploads import JSON_BYTES, ObservationBatch, RewardBatch, upload_json
+from ..service.problems import Problem, invalid
+from ..service.spool import GZIP, scratch_file, unzipped
+from ..service.uploads import Kind, Receipt, UploadOptions
 from ..service.validation import Spec
-from .call import MIB, Caller
+from .call import Call, Caller
 from .endpoint import Endpoints
+from .experiments import Name
 
 endpoints = Endpoints("Files")
 
+FILE_TYPES = (
+    b"text/csv",
+    b"application/csv",
+    b"text/tab-separated-values",
+    b"application/gzip",
+    b"application/x-gzip",
+    b"application/vnd.ms-excel",  # what Windows calls a .csv
+)
+TOKEN = "paste a decision from /select"
 
-class RewardBatch(Spec):
-    rewards: list[RewardCall] = Field(fail_fast=True)
 
-    refused = RewardCall.refused
+def _either(batch: type[Spec], csv: str) -> dict[str, Any]:
+    """The two forms of a body. FastAPI sees neither, since the endpoint reads it itself."""
+    schema = batch.model_json_schema()
+    [rows], [row] = schema["properties"].values(), schema.pop("$defs").values()
+    rows["items"] = row
+    text = {"schema": {"type": "string"}, "example": csv}
+    content = {"application/json": {"schema": schema}, "text/csv": text}
+    return {"requestBody": {"required": True, "content": content}}
 
 
 @endpoints.add(
     "POST",
     "/reward/batch",
     "serve",
-    max_body=16 * MIB,
+    examples={"By decision": {"rewards": [{"decision": TOKEN, "value": 1}]}},
+    openapi_extra=_either(RewardBatch, f"decision,value\n{TOKEN},1\n"),
+)
+async def reward_batch(call: Caller, query: Annotated[UploadOptions, Query()]) -> Receipt:
+    """Report many rewards, as JSON or CSV.
+
+    Sending them again is always safe, so corrections and rows by visitor need `at`.
+    """
+    return await _upload(call, query, "rewards")
+
+
+@endpoints.add(
+    "POST",
+    "/experiments/{name}/observations",
+    "serve",
     examples={
-        "One": {
-            "rewards": [{"experiment": "ads", "visitor": "reader-1", "at": "2099-01-01T00:00:00Z"}]
+        "Last month": {
+            "observations": [
+                {"id": "may-red", "arm": "red", "impressions": 1000, "successes": 31},
+                {"id": "may-blue", "arm": "blue", "impressions": 1000, "successes": 24},
+            ]
         }
     },
+    openapi_extra=_either(
+        ObservationBatch,
+        "date,ad,impressions,clicks\n2026-06-01,red,1000,31\n2026-06-01,blue,1000,24\n",
+    ),
 )
-async def reward_batch(call: Caller, body: RewardBatch) -> Receipt:
-    """Report many rewards.
+async def add_observations(
+    call: Caller, name: Name, query: Annotated[UploadOptions, Query()]
+) -> Receipt:
+    """Count traffic that Highdraw did not serve, as JSON or CSV.
 
-    Sending them again is always safe.
+    Sending it again is safe: a row counts once per `id` or, with none, per arm and `at`.
     """
-    rows = enumerate(map(Reward.from_call, body.rewards), start=1)
-    return await uploads.upload_rewards(call.service, rows)
+    if query.experiment not in (None, name):
+        raise invalid("experiment: differs from the one in the address. Leave it out.")
+    return await _upload(call, query.model_copy(update={"experiment": name}), "observations")
+
+
+async def _upload(call: Call, options: UploadOptions, kind: Kind) -> Receipt:
+    media_type = call.headers.get(b"content-type", b"").partition(b";")[0].strip().lower()
+    if media_type not in FILE_TYPES:
+        return await _upload_json(call, options, kind)
+    with scratch_file(call.service.settings) as file:
+        more = True
+        while more:
+            chunk, more = await call.chunk(file.tell(), FILE_BYTES)
+            await asyncio.to_thread(file.write, chunk)
+        return await upload_file(call.service, file, options, kind)
+
+
+async def _upload_json(call: Call, options: UploadOptions, kind: Kind) -> Receipt:
+    body = bytes(await call.body(JSON_BYTES))
+    if body.startswith(GZIP):
+        body = (
+            await asyncio.to_thread(unzipped, io.BytesIO(body), io.BytesIO(), JSON_BYTES)
+        ).read()
+    try:
+        return await upload_json(call.service, body, options, kind)
+    except Problem as problem:
+        if problem.code == "invalid_json" and not body.lstrip().startswith(b"{"):
+            problem.detail += " If it is CSV, send it with Content-Type: text/csv."
+        raise
+
+
+@endpoints.add(
+    "GET",
+    "/experiments/{name}/decisions",
+    "read",
+    response_class=Response,
+    responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}},
+)
+async def export_decisions(call: Caller, name: Name) -> Response:
+    """Download the log of decisions as CSV, oldest first."""
+    parts = decisions_csv(call.service, await call.service.experiment(name))
+    first = await anext(parts)  # while a failure can still be answered as one
+
+    async def whole() -> AsyncIterator[bytes]:
+        yield first
+        async for part in parts:
+            yield part
+
+    saved_as = {"Content-Disposition": f'attachment; filename="{name}-decisions.csv"'}
+    return StreamingResponse(whole(), headers=saved_as, media_type="text/csv")

@@ -21,6 +21,7 @@ class Reward(NamedTuple):
     at: int | None = None
     replace: bool = False
     whole_day: bool = False  # `at` is the end of a bare date
+    blank: bool = False  # the file has a column of values, and this row's cell is empty
 
     @classmethod
     def from_call(cls, call: RewardCall) -> Self:
@@ -37,26 +38,42 @@ class Claim:
     id: str | None = None
     at: int | None = None
     replace: bool = False
+    silent: bool = False  # says only that no reward has come
 
 
 def claim_for(service: Service, reward: Reward, now: int) -> Claim:
-    token, name, visitor, value, id, at, replace, whole_day = reward
+    token, name, visitor, value, id, at, replace, whole_day, blank = reward
     if token is not None and visitor is None:
         experiment, decision, arm = service.decision(token)
         if name is not None and name != experiment.name:
             raise invalid(f"experiment: this decision belongs to {experiment.name}. Leave it out.")
         claim = Claim(experiment, decision, None, arm, None, id, at, replace)
     elif token is None and name is not None and visitor is not None:
-        if id is None and at is None:
+        if id is None and at is None and not blank:
             raise invalid("id: a reward by visitor needs id or at, so that a repeat counts once.")
         experiment = service.catalog.named(name)
         hashed = service.signer.visitor(experiment.id, visitor)
         claim = Claim(experiment, None, None, None, hashed, id, at, replace)
     else:
         raise invalid("decision: give either decision, or else experiment and visitor.")
-    claim.value = checked_value(experiment, value)
+    if not blank:
+        claim.value = checked_value(experiment, value)
+    elif replace or (id is not None and experiment.rule.kind != "binary"):
+        raise invalid("value: is empty. Fill it in; for an order refunded in full, write 0.")
+    else:
+        claim.silent = True
     if at is not None and at > now + SKEW:
         check_not_future(at, whole_day, now)
+    return claim
+
+
+def uploaded_claim(service: Service, reward: Reward, now: int) -> Claim:
+    claim = claim_for(service, reward, now)
+    if claim.at is None and (claim.replace or claim.visitor is not None) and not claim.silent:
+        raise invalid(
+            "at: an uploaded correction or reward by visitor needs its time, so that sending it "
+            "again is safe."
+        )
     return claim
 
 

@@ -5,11 +5,12 @@ The transaction holds the one write lock, so what it reads cannot change under i
 
 from collections import defaultdict
 from math import fsum
-from typing import Literal
+from typing import Any, Literal
 
 from ..store import log
 from ..store.ledger import FOR_EVER, Ledger
 from ..store.log import Decision, Event, Ref
+from ..store.session import Session
 from ..store.transaction import Transaction
 from . import amounts
 from .claims import Claim
@@ -21,9 +22,8 @@ Status = Literal["counted", "duplicate"]
 
 def settle(transaction: Transaction, claims: list[Claim]) -> list[Status | Problem]:
     settlement = Settlement(transaction, claims)
-    outcomes = [settlement.outcome(claim) for claim in claims]
     settlement.save()
-    return outcomes
+    return settlement.outcomes
 
 
 def _event_key(claim: Claim) -> str | None:
@@ -36,14 +36,18 @@ def _event_key(claim: Claim) -> str | None:
 class Settlement:
     """Reads all that the claims touch, judges them in order, and writes back what changed."""
 
-    def __init__(self, transaction: Transaction, claims: list[Claim]) -> None:
-        self._transaction, self._ledger = transaction, Ledger(transaction)
+    def __init__(
+        self, transaction: Transaction, claims: list[Claim], draft: Session | None = None
+    ) -> None:
+        self._transaction, self._ledger, self._draft = transaction, Ledger(transaction), draft
         keys = {(claim.experiment.id, key) for claim in claims if (key := _event_key(claim))}
-        self._events = log.find_events(transaction, keys=list(keys))
+        self._events = self._find_events(keys=list(keys))
         refs = {(c.experiment.id, c.decision) for c in claims if c.decision is not None}
         refs.update((event.experiment, event.decision) for event in self._events.values())
         self._decisions = log.find_decisions(transaction, refs)
         self._by_visitor = self._find_by_visitor([c for c in claims if c.visitor is not None])
+        if draft:
+            self._decisions |= log.find_decisions(draft, self._decisions)
         self._alive = self._ledger.load(
             {(d.experiment, d.period) for d in self._decisions.values()}
         )
@@ -53,9 +57,14 @@ class Settlement:
         self._orders = self._find_orders([ref for ref in self._decisions if ref[0] in revenue])
         self._changed_decisions: dict[Decision, None] = {}
         self._changed_events: dict[Event, None] = {}
+        self.outcomes = list(map(self._outcome, claims))
 
-    def _find_by_visitor(self, claims: list[Claim]) -> dict[Claim, Decision]:
-        found: dict[Claim, Decision] = {}
+    def _find_events(self, **wanted: Any) -> dict[tuple[int, str], Event]:
+        found = log.find_events(self._transaction, **wanted)
+        return found | log.find_events(self._draft, **wanted) if self._draft else found
+
+    def _find_by_visitor(self, claims: list[Claim]) -> dict[Claim, Ref]:
+        found: dict[Claim, Ref] = {}
         for slack in (0, SKEW):
             wanted = {
                 claim: (
@@ -69,12 +78,13 @@ class Settlement:
             latest = log.find_latest_decisions(self._transaction, set(wanted.values()))
             for claim, visit in wanted.items():
                 if decision := latest.get(visit):
-                    found[claim] = self._decisions.setdefault((visit[0], decision.id), decision)
+                    found[claim] = ref = visit[0], decision.id
+                    self._decisions.setdefault(ref, decision)
         return found
 
     def _find_orders(self, refs: list[Ref]) -> dict[Ref, list[Event]]:
         orders = defaultdict(list)
-        for key, event in log.find_events(self._transaction, of_decisions=refs).items():
+        for key, event in self._find_events(of_decisions=refs).items():
             if event.value is not None:
                 orders[event.experiment, event.decision].append(self._events.setdefault(key, event))
         return orders
@@ -84,13 +94,17 @@ class Settlement:
         log.save_events(self._transaction, self._changed_events)
         self._ledger.flush()
 
-    def outcome(self, claim: Claim) -> Status | Problem:
+    def save_draft(self, draft: Session) -> None:
+        log.draft_decisions(draft, self._changed_decisions)
+        log.save_events(draft, self._changed_events)
+
+    def _outcome(self, claim: Claim) -> Status | Problem:
         key = _event_key(claim)
         event = self._events.get((claim.experiment.id, key)) if key else None
         try:
             decision = self._decision_of(claim, event)
             if claim.value is None:
-                return self._confirm(claim, decision)
+                return "duplicate" if claim.silent else self._confirm(claim, decision)
             if key and event is None:
                 event = Event(decision.experiment, key, decision.id)
             status = self._reward(claim, decision, event)
@@ -112,7 +126,9 @@ class Settlement:
             decision = self._decisions.get((experiment, claim.decision))
             if decision and decision.arm != claim.arm:
                 decision = None
-        elif (decision := self._by_visitor.get(claim)) is None:
+        elif claim in self._by_visitor:
+            decision = self._decisions[self._by_visitor[claim]]
+        else:
             raise Problem(
                 "unknown_visitor",
                 "visitor: has no decision in this experiment before that time. Send the same "

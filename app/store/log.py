@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from operator import attrgetter
 from typing import Any
 
-from sqlalchemy import Select, Subquery, and_, select
+from sqlalchemy import Select, Subquery, and_, case, func, select
 
 from .session import Session
 from .statements import insert, lookup, matching, update
@@ -65,6 +65,7 @@ NEW_DECISIONS = insert(decisions, ["experiment", "id", "arm", "seen", "period", 
 _BY_ID = matching([decisions.c.experiment, decisions.c.id], _DECISION)
 _BY_VISITOR = lookup([decisions.c.experiment, decisions.c.visitor, decisions.c.at], _latest)
 _SAVE_DECISIONS = update(decisions, _CHANGING)
+_DRAFT_DECISIONS = insert(decisions, [column.name for column in _DECISION], replace=_CHANGING)
 _BY_KEY = matching([events.c.experiment, events.c.key], list(events.c))
 _BY_DECISION = matching([events.c.experiment, events.c.decision], list(events.c))
 _SAVE_EVENTS = insert(events, _EVENT, replace=_EVENT[3:])
@@ -84,6 +85,27 @@ def find_latest_decisions(
 
 def save_decisions(session: Session, changed: Iterable[Decision]) -> None:
     session.write(_SAVE_DECISIONS, list(map(attrgetter("experiment", "id", *_CHANGING), changed)))
+
+
+def draft_decisions(draft: Session, changed: Iterable[Decision]) -> None:
+    draft.write(_DRAFT_DECISIONS, list(map(attrgetter(*(c.name for c in _DECISION)), changed)))
+
+
+def last_decision(session: Session, experiment: int) -> int:
+    query = select(func.max(decisions.c.id)).where(decisions.c.experiment == experiment)
+    return session.execute(query).scalar() or 0
+
+
+def page_of_decisions(
+    session: Session, experiment: int, after: int, last: int, size: int
+) -> list[list[Any]]:
+    """Rows of id, arm, at, seen, value (perhaps as text), rewarded_at and visitor, by id."""
+    c = decisions.c
+    # Quoting keeps the digits that SQLite's JSON would round away.
+    value = case((c.value.is_not(None), func.quote(c.value))) if session.sqlite else c.value
+    query = select(c.id, c.arm, c.at, c.seen, value.label("value"), c.rewarded_at, c.visitor)
+    query = query.where(c.experiment == experiment, c.id > after, c.id <= last)
+    return sorted(session.fetch_packed(query.order_by(c.id).limit(size)))
 
 
 def find_events(

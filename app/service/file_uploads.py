@@ -1,0 +1,149 @@
+"""Uploads that come as files."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import IO, Any
+
+from ..files import OBSERVATION_COLUMNS, REWARD_COLUMNS, Chunk, Column, FileError, Options, Table
+from .core import Service
+from .experiment import Experiment
+from .fields import LARGEST, LONGEST_TEXT, checked_amount, checked_text, checked_visitor
+from .problems import Problem, quoted
+from .receipts import Receipt
+from .spool import MIB, Rows, scratch_file, unzipped
+from .uploads import MOST_ROWS, Kind, UploadOptions, named_experiment, upload
+
+__all__ = ["FILE_BYTES", "Receipt", "UploadOptions", "upload_file"]
+
+FILE_BYTES = 256 * MIB
+
+
+async def upload_file(
+    service: Service, file: IO[bytes], options: UploadOptions, kind: Kind
+) -> Receipt:
+    """`file` is seekable CSV, gzipped or not. Observations need `options.experiment`."""
+    experiment = await named_experiment(service, options, kind)
+    observed = experiment if kind == "observations" else None
+    columns = (
+        _observation_columns(observed)
+        if observed
+        else [replace(c, filled=False) for c in REWARD_COLUMNS]
+    )
+    try:
+        reading = Options(options.columns, options.timezone, options.day_first, options.decimal)
+        with scratch_file(service.settings) as spare:
+            source = await asyncio.to_thread(unzipped, file, spare, FILE_BYTES)
+            table = await asyncio.to_thread(Table, source, columns, reading, max_rows=MOST_ROWS)
+            parts = (
+                _observations(table, columns, options)
+                if observed
+                else _rewards(service, table, options)
+            )
+            return await upload(service, parts, options, kind)
+    except FileError as error:
+        raise Problem("too_large" if error.too_large else "invalid_file", str(error)) from None
+
+
+def _rewards(service: Service, table: Table, options: UploadOptions) -> Iterator[Rows]:
+    _require_reward_columns(table, options)
+    has_value = "value" in table.found
+    may_lack_value = has_value
+    for chunk in table:
+        tokens, visitors = chunk["decision"], chunk["visitor"]
+        names = [name or options.experiment for name in chunk["experiment"]]
+        may_lack_value = may_lack_value or _any_binary(service, tokens, names, table)
+        if "visitor" in table.found:
+            # A list that `assign` wrote has both, and the decision is the more exact.
+            visitors = [None if token else v for token, v in zip(tokens, visitors, strict=True)]
+            visitors = _each(table, chunk, "visitor", checked_visitor, visitors)
+        values = _amounts(table, chunk, "value")
+        at, whole_day = _times(chunk)
+        replacing = [options.replace or bool(flag) for flag in chunk["replace"]]
+        blank = [has_value and value is None for value in values]
+        ids = _ids(table, chunk)
+        yield Rows(
+            chunk.lines, [tokens, names, visitors, values, ids, at, replacing, whole_day, blank]
+        )
+
+
+def _require_reward_columns(table: Table, options: UploadOptions) -> None:
+    _require(table, "Totals for each arm are observations, not rewards.", "decision", "visitor")
+    if "decision" not in table.found:
+        if options.experiment is None:
+            _require(table, "Or set the option experiment.", "experiment")
+        _require(table, "Rows by visitor need their time, so that a repeat counts once.", "at")
+    if options.replace:
+        _require(table, "Corrections need their time, so that the latest stands.", "at")
+
+
+def _any_binary(service: Service, tokens: list[Any], names: list[Any], table: Table) -> bool:
+    """Refuses a file with no values, if its first known experiments all need them."""
+    kinds = set()
+    for token, name in zip(tokens, names, strict=True):
+        try:
+            experiment = service.decision(token)[0] if token else service.catalog.named(name or "")
+        except Problem:
+            continue
+        if experiment.rule.kind == "binary":
+            return True
+        kinds.add(experiment.rule.kind)
+    if kinds:
+        _require(table, f"Each {min(kinds)} reward needs its amount.", "value")
+    return False
+
+
+def _observation_columns(experiment: Experiment) -> list[Column]:
+    """A report's other figures, such as the value of its conversions, are ignored."""
+    unused = ("value",) if experiment.rule.kind == "binary" else ("impressions", "successes")
+    return [column for column in OBSERVATION_COLUMNS if column.name not in unused]
+
+
+def _observations(table: Table, columns: list[Column], options: UploadOptions) -> Iterator[Rows]:
+    _require(table, "One of them lets a repeat count once.", "at", "id")
+    for column in columns:
+        if column.kind in ("count", "number"):
+            table.require(column.name)
+    for chunk in table:
+        numbers = [_amounts(table, chunk, name) for name in ("impressions", "successes", "value")]
+        replacing = [options.replace] * len(chunk)
+        yield Rows(
+            chunk.lines, [_ids(table, chunk), chunk["arm"], *numbers, *_times(chunk), replacing]
+        )
+
+
+def _require(table: Table, reason: str, *names: str) -> None:
+    try:
+        table.require(*names)
+    except FileError as error:
+        raise FileError(f"{error} {reason}") from None
+
+
+def _ids(table: Table, chunk: Chunk) -> list[Any]:
+    if max(map(len, filter(None, chunk["id"])), default=0) > LONGEST_TEXT:
+        _each(table, chunk, "id", checked_text, chunk["id"])
+    return chunk["id"]
+
+
+def _amounts(table: Table, chunk: Chunk, name: str) -> list[Any]:
+    if max(map(abs, filter(None, chunk[name])), default=0) > LARGEST:
+        _each(table, chunk, name, checked_amount, chunk[name])
+    return chunk[name]
+
+
+def _times(chunk: Chunk) -> tuple[list[Any], list[Any]]:
+    moments = chunk["at"]
+    return [m and m[0] for m in moments], [m and m[1] for m in moments]
+
+
+def _each(
+    table: Table, chunk: Chunk, name: str, check: Callable[[Any], Any], cells: list[Any]
+) -> list[Any]:
+    checked = []
+    try:
+        for cell in cells:
+            checked.append(None if cell is None else check(cell))
+    except ValueError as error:
+        problem = f"the cell under {quoted(table.found[name])} {error}."
+        raise FileError(problem, chunk.lines[len(checked)]) from None
+    return checked

@@ -1,0 +1,144 @@
+"""Counting traffic that Highdraw did not serve, each row exactly once."""
+
+from collections import Counter
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from ..store import observed
+from ..store.ledger import Ledger
+from ..store.observed import ArmRef, Key, Observed
+from ..store.session import Session
+from ..store.transaction import Transaction
+from .claims import check_not_future, checked_value
+from .clock import SKEW
+from .experiment import Experiment
+from .problems import Problem, invalid, quoted, unknown_experiment
+from .settling import Status
+
+MOST_IMPRESSIONS = 10**15  # of one arm: floats count exactly to nine times this
+
+
+class Observation(NamedTuple):
+    experiment: Experiment
+    key: str
+    arm: int
+    at: int | None
+    impressions: int
+    value: float  # the successes, when rewards are binary
+    replace: bool
+
+
+def observation_for(experiment: Experiment, row: Sequence[Any], now: int) -> Observation:
+    id, name, impressions, successes, value, at, whole_day, replace = row
+    arm, kind = experiment.position_of(name, "arm"), experiment.rule.kind
+    if id is None and at is None:
+        raise invalid("id: an observation needs id or at, so that a repeat counts once.")
+    if at is not None and at > now + SKEW:
+        check_not_future(at, whole_day, now)
+    if at is not None and at < 0:
+        raise invalid("at: is before 1970. Correct it.")
+    if kind != "binary":
+        if impressions is not None or successes is not None:
+            raise invalid(
+                f"impressions: {experiment.name} has {kind} rewards, so send a row for each "
+                "visit, with its value."
+            )
+        impressions, value = 1, checked_value(experiment, value)
+    elif impressions is None or successes is None or value is not None:
+        raise invalid(
+            f"{'impressions' if impressions is None else 'successes'}: {experiment.name} has "
+            "binary rewards, so a row needs impressions and successes, and no value."
+        )
+    elif successes > impressions:
+        raise invalid(
+            f"successes: {successes:,} is more than the {impressions:,} impressions. Check that "
+            "the two are not swapped."
+        )
+    else:
+        value = float(successes)
+    key = f"@{arm} {at}" if id is None else f"#{id}"
+    return Observation(experiment, key, arm, at, impressions, value, replace)
+
+
+class Observing:
+    """Reads what the rows touch, judges them in order, and writes back what changed."""
+
+    def __init__(
+        self, transaction: Transaction, rows: list[Observation], draft: Session | None = None
+    ) -> None:
+        self._now, self._ledger = transaction.now, Ledger(transaction)
+        self._transaction = transaction
+        self._rules = {row.experiment.id: row.experiment.rule for row in rows}
+        self._alive = self._ledger.load((id, self._now) for id in self._rules)
+        self._stored: dict[Key, Observed] = {}
+        self._changed: dict[Key, Observed] = {}
+        sources = [transaction, draft] if draft else [transaction]
+        for source in sources:
+            self._stored |= observed.find(source, [(row.experiment.id, row.key) for row in rows])
+        arms = {(row.experiment.id, row.arm) for row in rows}
+        arms.update((row.experiment, row.arm) for row in self._stored.values())
+        self._impressions: Counter[ArmRef] = Counter(
+            {arm: n for s in sources for arm, n in observed.find_impressions(s, arms).items()}
+        )
+        self.outcomes = list(map(self._outcome, rows))
+
+    def _outcome(self, row: Observation) -> Status | Problem:
+        experiment, key, arm, at, impressions, value, replace = row
+        if experiment.id not in self._alive:
+            return unknown_experiment(experiment.name)
+        ref = experiment.id, key
+        old = self._changed.get(ref) or self._stored.get(ref)
+        if old and (old.arm, old.impressions, old.value) == (arm, impressions, value):
+            return "duplicate"
+        if old and not replace:
+            return _conflict(experiment, old)
+        freed = old.impressions if old and old.arm == arm else 0
+        if self._impressions[experiment.id, arm] + impressions - freed > MOST_IMPRESSIONS:
+            return invalid("impressions: would take this arm past 1e15. Start a new experiment.")
+        self._impressions[experiment.id, arm] += impressions
+        if old:
+            self._impressions[experiment.id, old.arm] -= old.impressions
+        # Today's bare date lies ahead, where its period would swallow the day's decisions.
+        at = (old.at if old else self._now) if at is None else min(at, self._now)
+        self._changed[ref] = Observed(experiment.id, key, arm, at, impressions, value)
+        return "counted"
+
+    def save(self) -> None:
+        ledger, added = self._ledger, sorted(self._changed.values(), key=attrgetter("at"))
+        undone = [self._stored[ref] for ref in self._changed if ref in self._stored]
+        ledger.load({(row.experiment, row.at) for row in (*undone, *added)})
+        for row in undone:
+            self._count(row, ledger.holder(row.experiment, row.at), -1)
+        for row in added:
+            self._count(row, ledger.place(row.experiment, row.at), 1)
+        observed.save(self._transaction, added)
+        ledger.flush()
+
+    def save_draft(self, draft: Session) -> None:
+        observed.save(draft, self._changed.values())
+        observed.draft_impressions(draft, self._impressions)
+
+    def _count(self, row: Observed, period: int, sign: int) -> None:
+        rule = self._rules[row.experiment]
+        value, times = (1.0, int(row.value)) if rule.kind == "binary" else (row.value, 1)
+        self._ledger.add_impressions(row.experiment, period, row.arm, sign * row.impressions)
+        self._ledger.add_reward(rule, row.experiment, period, row.arm, value, sign * times)
+
+
+def observe(transaction: Transaction, rows: list[Observation]) -> list[Status | Problem]:
+    observing = Observing(transaction, rows)
+    observing.save()
+    return observing.outcomes
+
+
+def _conflict(experiment: Experiment, old: Observed) -> Problem:
+    held = f"{old.value:.15g}"
+    if experiment.rule.kind == "binary":
+        held += f" successes in {old.impressions} impressions"
+    field, same = ("id", "this id") if old.key[0] == "#" else ("at", "this time")
+    return Problem(
+        "conflict",
+        f"{field}: {quoted(experiment.arms[old.arm].name)} already has {held} for {same}. To "
+        "restate that, set replace; if this is other traffic, give each row an id of its own.",
+    )

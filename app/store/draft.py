@@ -1,0 +1,33 @@
+"""Where a dry run writes, so that its later rows meet what its earlier ones would have done."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from sqlite3 import Error, connect
+
+from sqlalchemy import NullPool, create_engine
+
+from .session import Session, StorageError
+from .tables import counters, decisions, events, metadata, observations
+
+
+@contextmanager
+def open_draft() -> Iterator[Session]:
+    """An empty log of its own, which SQLite moves to a nameless file if it outgrows its cache."""
+    engine = create_engine(
+        "sqlite://",
+        creator=lambda: connect("", check_same_thread=False),
+        poolclass=NullPool,
+        isolation_level="AUTOCOMMIT",
+    )
+    draft = Session(engine)
+    try:
+        draft.command("PRAGMA journal_mode=OFF")
+        draft.command("PRAGMA cache_size=-16000")
+        tables = [decisions, events, observations, counters]
+        metadata.create_all(draft.connection, tables, checkfirst=False)
+        draft.command("BEGIN")
+        yield draft
+    except Error as error:
+        raise StorageError(str(error)) from None
+    finally:
+        draft.close(broken=True)
