@@ -96,7 +96,8 @@ def _contest(
     if model.kind == "gaussian":
         unit, variance = np.sqrt(noise.variance), weight
         if (known := gaussian_mean(model, counts).freedom) is not None:
-            freedom = np.minimum(known, known[leader])[rivals]
+            in_all = max(np.maximum(counts.hits - 1, 0).sum(), 1)
+            freedom = np.minimum(known, min(known[leader], in_all))[rivals]
     else:
         unit = noise.jump
         # A pooled period's corrected rate may understate its noise, and so may its raw one.
