@@ -5,9 +5,13 @@ Each command imports what it needs when it runs, so that `--help` answers at onc
 
 import click
 
+from .assign import assign
+from .export import export
 from .maintenance import admin_key, backup, check, move
 from .replay import replay
+from .report import report
 from .serve import serve
+from .upload import upload
 
 
 @click.group(context_settings={"show_default": True, "help_option_names": ["-h", "--help"]})
@@ -16,5 +20,5 @@ def main() -> None:
     """Highdraw picks which ad to show, and learns from the clicks."""
 
 
-for command in (serve, backup, check, move, admin_key, replay):
+for command in (serve, upload, export, assign, report, backup, check, move, admin_key, replay):
     main.add_command(command)

@@ -59,7 +59,7 @@ class Table:
         max_rows: int | None = None,
         from_sheet: bool = False,
     ) -> None:
-        self._source, self._max_rows, self._from_sheet = source, max_rows, from_sheet
+        self._source, self._max_rows, self.from_sheet = source, max_rows, from_sheet
         self._options = options or Options()
         self.encoding = encoding_of(source)
         lines = read_lines(source, self.encoding)
@@ -117,7 +117,7 @@ class Table:
         records = read_records(read_lines(self._source, self.encoding), self.separator)
         numbered = enumerate(records, 1)
         next(row for row, record in numbered if record[0] == self._header.line)
-        if self._from_sheet:  # A sheet numbers its rows, however many lines their cells hold.
+        if self.from_sheet:  # A sheet numbers its rows, however many lines their cells hold.
             records = ((row, cells, text) for row, (_, cells, text) in numbered)
         batch, size = [], 0
         for record in records:

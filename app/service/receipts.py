@@ -39,11 +39,9 @@ class Tally:
 
     def add(self, numbers: Sequence[int], outcomes: Sequence[Status | Problem]) -> None:
         self.outcomes.update([o.code if isinstance(o, Problem) else o for o in outcomes])
-        self._problems += [
-            {"row": row, "code": outcome.code, "detail": outcome.detail}
-            for row, outcome in zip(numbers, outcomes, strict=True)
-            if isinstance(outcome, Problem)
-        ][: PROBLEMS_LISTED - len(self._problems)]
+        for row, outcome in zip(numbers, outcomes, strict=True):
+            if isinstance(outcome, Problem) and len(self._problems) < PROBLEMS_LISTED:
+                self._problems.append({"row": row, "code": outcome.code, "detail": outcome.detail})
 
     def receipt(self) -> Receipt:
         by_code = dict(self.outcomes)

@@ -25,7 +25,7 @@ class Rows(NamedTuple):
 @contextmanager
 def scratch_file(settings: Settings) -> Iterator[IO[bytes]]:
     """It has no name, so not even a crash leaves it behind. A full disk becomes a 503."""
-    folder = settings.data_dir if settings.data_dir.is_dir() else None
+    folder = str(settings.data_dir) if settings.data_dir.is_dir() else None
     file = SpooledTemporaryFile(MIB, dir=folder)  # noqa: SIM115
     try:
         yield file
