@@ -54,6 +54,8 @@ class Transaction(Session):
         self.now = self.revision = self.edited = self.last_id = 0
         for command in SQLITE_SETUP if self.sqlite else POSTGRES_SETUP:
             self.command(command)
+        if self.sqlite:  # which puts it beside the real file, if the URL names a link
+            self._wal = Path(f"{Path(str(engine.url.database)).resolve()}-wal")
 
     def begin(self) -> None:
         try:
@@ -75,8 +77,8 @@ class Transaction(Session):
             self.edited = self.revision
         return self.revision
 
-    def wal_is_long(self, file: Path) -> bool:
-        size = Path(f"{file}-wal").stat().st_size
+    def wal_is_long(self) -> bool:
+        size = self._wal.stat().st_size
         due = size > self._checkpoint_past
         if due or size <= WAL_BYTES:
             # One reader that never ends must not make every write wait for it.

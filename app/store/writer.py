@@ -113,6 +113,7 @@ class Writer:
         while self._queue or not self._closing:
             if self._queue:
                 await self._write(self._queue.take_group())
+                await self._bound_wal()
             if self._poll_is_due():
                 await self._keep_up()
             if not self._queue and not self._closing:
@@ -129,16 +130,15 @@ class Writer:
         self._synced_at = monotonic()
         try:
             await self._poll()
-            await self._bound_wal()
         except StorageError as error:
             self._note_failure(error)
         if refreshed:
             refreshed.set_result(None)
 
     async def _bound_wal(self) -> None:
-        file, transaction = self._database.file, self._transaction
+        transaction = self._transaction
         with suppress(*self._database.errors):  # a failing disk is for the next write to report
-            if file and transaction and transaction.wal_is_long(file):
+            if transaction and transaction.sqlite and transaction.wal_is_long():
                 await self._loop.run_in_executor(self._thread, transaction.shorten_wal)
 
     async def _poll(self) -> None:

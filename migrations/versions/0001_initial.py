@@ -179,3 +179,19 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.bulk_insert(head, [{"revision": 0, "edited": 0, "secret": secrets.token_bytes(32)}])
+    if op.get_bind().dialect.name == "sqlite":
+        _tell_the_planner()
+
+
+def _tell_the_planner() -> None:
+    """Left to guess, SQLite expects ten rows to an experiment, and scans them past any index."""
+    op.execute("ANALYZE sqlite_master")  # makes the table of statistics
+    statistics = sa.table("sqlite_stat1", sa.column("tbl"), sa.column("idx"), sa.column("stat"))
+    rows = [
+        ("decisions", "decisions", "1000000 100000 1"),
+        ("decisions", "ix_decisions_visitor", "1000000 100000 2 1"),
+        ("events", "events", "1000000 100000 1"),
+        ("events", "ix_events_decision", "1000000 100000 2"),
+    ]
+    op.execute(statistics.insert().values(rows))
+    op.execute("ANALYZE sqlite_master")  # loads it

@@ -1,19 +1,11 @@
 import shutil
 import stat
-from contextlib import closing
 
 import pytest
-from sqlalchemy import text
 
 from highdraw.settings import Settings
-from highdraw.store.database import Database
 from tests.support.api import eventually, ok, refused
-from tests.support.commands import assert_adds_up, run
-
-
-def tamper(settings, sql):
-    with closing(Database(settings.database)) as database, database.session() as session:
-        session.execute(text(sql))
+from tests.support.commands import assert_adds_up, execute, run
 
 
 def restore(backup, settings):
@@ -77,7 +69,7 @@ def test_a_wrong_data_folder_is_named_and_not_created(tmp_path, command):
 def test_check_names_the_arm_that_differs(worker, damage, named):
     fill(worker.api)
     assert_adds_up(worker.settings)
-    tamper(worker.settings, damage)
+    execute(worker.settings, damage)
     result = run(worker.settings, "check")
     assert (result.exit_code, named in result.output) == (1, True)
 

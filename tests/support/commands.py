@@ -3,16 +3,19 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from threading import Event
 
 import httpx
 from click.testing import CliRunner
+from sqlalchemy import text
 
 from highdraw.cli import main
+from highdraw.settings import Settings
+from highdraw.store.database import Database
 
-from .api import Api
+from .api import Api, eventually
 
 
 def run(settings, *arguments):
@@ -68,3 +71,37 @@ def traffic(server, seen=None, clients=6):
             done.set()
         for visitor in visitors:
             visitor.result()
+
+
+def execute(settings, sql):
+    """Goes straight to the database, and returns the first value of the answer, if any."""
+    with closing(Database(settings.database)) as database, database.session() as session:
+        result = session.execute(text(sql))
+        return result.scalar() if result.returns_rows else None
+
+
+def count_rows(settings, table):
+    return execute(settings, f"SELECT count(*) FROM {table}")
+
+
+def settings_of(server):
+    url = server.environment.get("HIGHDRAW_DATABASE_URL")
+    return Settings(data_dir=server.data_dir, database_url=url)
+
+
+def assert_nothing_lost(server, seen, in_doubt):
+    """`in_doubt` requests were under way at a crash, and may or may not have been stored."""
+    impressions, successes = (server.api.total(field) for field in ("impressions", "successes"))
+    assert len(set(seen.decisions)) == len(seen.decisions)
+    assert 0 <= impressions - len(seen.decisions) + successes - len(seen.rewarded) <= in_doubt
+    again = server.api.reward_many([{"decision": token} for token in seen.rewarded])
+    assert again["duplicate"] == len(seen.rewarded) > 0
+    assert (
+        server.api.reward_many([{"decision": token} for token in seen.decisions])["rejected"] == 0
+    )
+    assert_adds_up(settings_of(server))
+
+
+def wait_for_more(seen, count):
+    goal = len(seen.decisions) + count
+    eventually(lambda: len(seen.decisions) > goal, seconds=60)

@@ -1,0 +1,36 @@
+import shutil
+
+import click
+
+from . import scale, serving
+from .harness import Bench
+
+PARTS = {
+    part.__name__: part
+    for part in (
+        serving.core,
+        serving.lone,
+        serving.arms,
+        serving.browsers,
+        serving.postgres,
+        scale.experiments,
+        scale.decisions,
+    )
+}
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
+@click.option("--seconds", default=3, type=click.IntRange(1, 30), help="Length of each run.")
+@click.option("--rounds", default=5, type=click.IntRange(1, 30), help="Runs of each case.")
+@click.option("--postgres", metavar="URL", help="An empty PostgreSQL database on this machine.")
+def main(parts: tuple[str, ...], seconds: int, rounds: int, postgres: str | None) -> None:
+    """Measure Highdraw on loopback, and print medians. With no PARTS, runs them all."""
+    if shutil.which("wrk") is None:
+        raise click.ClickException("The benchmark needs wrk: apt install wrk, or brew install wrk.")
+    for name in parts or PARTS:
+        with Bench(seconds, rounds, postgres) as bench:
+            PARTS[name](bench)
+
+
+main(prog_name="scripts/bench")

@@ -1,0 +1,43 @@
+"""A person at the dashboard, without the browser."""
+
+import html
+import re
+
+from .api import ok
+
+ADS = "/dashboard/experiments/ads"
+
+
+def sign_in(worker, key=None, **headers):
+    """A client that holds the cookie, and sends the Origin that a browser would."""
+    person = worker.client(None, {"origin": "http://highdraw.test", **headers})
+    done(person.post("/sign-in", data={"key": key or worker.settings.current_admin_key()}))
+    return person
+
+
+def key_for(api, role):
+    return ok(api.post("/keys", json={"name": f"{role} key", "role": role}), 201)
+
+
+def done(response):
+    """Asserts that a form was accepted, and returns where it leads."""
+    assert response.status_code == 303, text_of(response, None)
+    return response.headers["location"]
+
+
+def text_of(response, status=200):
+    """What a person would read."""
+    assert status in (None, response.status_code), response.text
+    assert response.headers["content-type"] == "text/html; charset=utf-8"
+    tags = re.sub(r"(?s)<script.*?</script>|</?bdi>", "", response.text)
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", tags)).split())
+
+
+def observe(api, counts, experiment="ads"):
+    """`counts` gives each arm's impressions and successes."""
+    rows = [
+        {"id": f"{arm} {shown}", "arm": arm, "impressions": shown, "successes": clicked}
+        for arm, (shown, clicked) in counts.items()
+    ]
+    receipt = ok(api.post(f"/experiments/{experiment}/observations", json={"observations": rows}))
+    assert receipt["counted"] == len(rows), receipt
