@@ -2,6 +2,7 @@
 
 import asyncio
 import gzip
+import re
 from functools import cache
 from hashlib import sha256
 from importlib.metadata import distribution
@@ -30,6 +31,15 @@ def _files() -> dict[str, Path]:
 @cache
 def address(name: str) -> str:
     return f"/dashboard/assets/{name}?v={sha256(_files()[name].read_bytes()).hexdigest()[:10]}"
+
+
+@cache
+def map_styles_id() -> str:
+    """Plotly adds inline styles for maps, which our policy forbids, unless this id is taken."""
+    found = re.search(
+        rb'getElementById\("([0-9a-f]{64})"\)', _files()["plotly.min.js"].read_bytes()
+    )
+    return found[1].decode() if found else "map-styles"
 
 
 @cache

@@ -39,7 +39,7 @@ def chart_data(standing: Standing, colours: dict[int, int]) -> dict[str, Any]:
     for each, i, xs, ys in zip(series, charted, x, heights, strict=True):
         if standing.tried[i]:
             each["belief"] = {"x": _listed(xs), "y": _listed(ys.round(3))}
-    if others := np.count_nonzero(standing.counts.impressions) - len(charted):
+    if others := int(np.count_nonzero(standing.counts.impressions)) - len(charted):
         series.append({"name": counted(others, "other arm"), "colour": "others"})
     times, cells = _steps(standing, charted)
     trials = cells[..., HITS if standing.measure.kind == "gaussian" else IMPRESSIONS]

@@ -11,7 +11,7 @@ LABELS = {
     "cap": "Most that one visit can count for",
     "columns": "Column names",
     "confirm": "Name of this experiment",
-    "day_first": "Dates such as 03/04",
+    "day_first": "Day comes first",
     "decimal": "Decimal mark",
     "ends_at": "Show until",
     "explore": "Traffic kept for random arms (%)",
@@ -22,12 +22,12 @@ LABELS = {
     "origins": "Websites",
     "payload": "Custom content (JSON)",
     "policy": "How traffic is shared",
-    "reward_window": "Days to wait for a result",
+    "reward_window": "Time to wait for a result",
     "role": "Role",
-    "sheet": "Sheet",
     "starts_at": "Show from",
     "text": "Text",
     "timezone": "Time zone",
+    "unit": "Unit",
     "url": "Link",
 }
 REWORDED = {
@@ -38,6 +38,9 @@ REWORDED = {
 }
 # Such as "cap: ", "reward: " or "arms[3].url: ", at the start of a sentence.
 PLACE = re.compile(r"(?:^|(?<=\. ))(?:reward\.)?(\w+)(?:\[(\d+)\])?(?:\.(\w+))?: ")
+MENTION = re.compile(
+    r"(?:[Tt]he option |(?<=than ))(columns|day_first|decimal|timezone|starts_at)(=?)"
+)
 
 
 class Complaint(NamedTuple):
@@ -59,4 +62,5 @@ def complaint_about(problem: Problem) -> Complaint:
         return f"{LABELS[field]}{entry}{f', {LABELS.get(part, part).lower()}' if part else ''}: "
 
     message = REWORDED.get(problem.code) or PLACE.sub(relabel, problem.detail)
+    message = MENTION.sub(lambda found: f"“{LABELS[found[1]]}”{found[2] and ': '}", message)
     return Complaint(message[:1].upper() + message[1:], fields)

@@ -2,9 +2,9 @@
 
 from fastapi import APIRouter
 
-from . import assets, results, sign_in
+from . import arms, assets, experiments, files, keys, results, sign_in
 
 router = APIRouter()
 router.include_router(assets.router)
-for part in (sign_in, results):
+for part in (sign_in, results, experiments, arms, files, keys):
     router.include_router(part.pages.router)

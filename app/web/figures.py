@@ -61,6 +61,9 @@ def chance(probability: float) -> str:
     return ">99%" if probability > 0.99 else "<1%" if probability < 0.01 else f"{probability:.0%}"
 
 
+def in_largest_unit(seconds: int) -> tuple[int, str]:
+    return next((seconds // size, unit) for unit, size in UNITS.items() if seconds % size == 0)
+
+
 def span(seconds: int) -> str:
-    unit = next(unit for unit, length in UNITS.items() if seconds % length == 0)
-    return counted(seconds // UNITS[unit], unit)
+    return counted(*in_largest_unit(seconds))

@@ -1,6 +1,7 @@
 """Declaring a page or a form. Access, body limits, errors and headers are dealt with here."""
 
 from collections.abc import Awaitable, Callable
+from typing import TypeVar
 from urllib.parse import quote
 
 from fastapi import APIRouter, Request, Response
@@ -14,14 +15,17 @@ from .complaints import complaint_about
 from .visit import Visit, redirect
 
 Page = Callable[[Visit], Awaitable[Response]]
+AnyPage = TypeVar("AnyPage", bound=Page)
+
+EXPERIMENT = "/dashboard/experiments/{name}"
 
 
 class Pages:
     def __init__(self) -> None:
         self.router = APIRouter(include_in_schema=False)
 
-    def get(self, path: str, role: Role | None = "read") -> Callable[[Page], Page]:
-        def declare(page: Page) -> Page:
+    def get(self, path: str, role: Role | None = "read") -> Callable[[AnyPage], AnyPage]:
+        def declare(page: AnyPage) -> AnyPage:
             self._add(["GET", "HEAD"], path, role, page)
             return page
 

@@ -9,7 +9,7 @@ from fastapi import Response
 
 from ..service.experiment import Experiment
 from .charts import chart_data, colours
-from .pages import Pages
+from .pages import EXPERIMENT, Pages
 from .paging import Paged
 from .standing import Standing, arm_status
 from .visit import Visit
@@ -49,7 +49,7 @@ def _lead(standing: Standing) -> dict[str, Any]:
     return {"stage": standing.stage, "arm": leader, "chance": chance}
 
 
-@pages.get("/dashboard/experiments/{name}")
+@pages.get(EXPERIMENT)
 async def results(visit: Visit) -> Response:
     experiment = await visit.experiment()
     standing = await _standing(visit, experiment)

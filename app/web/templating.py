@@ -34,7 +34,13 @@ templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-templates.globals |= {"asset": assets.address, "home": home, "LABELS": LABELS, "NOTICES": NOTICES}
+templates.globals |= {
+    "asset": assets.address,
+    "map_styles_id": assets.map_styles_id,
+    "home": home,
+    "LABELS": LABELS,
+    "NOTICES": NOTICES,
+}
 templates.filters |= {
     "chance": figures.chance,
     "count": figures.count,

@@ -4,11 +4,10 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
-from urllib.parse import urlencode
 
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
-from starlette.datastructures import UploadFile
+from starlette.datastructures import URL, UploadFile
 from starlette.types import Message
 
 from ..api.call import MIB, Call
@@ -69,5 +68,5 @@ class Visit:
         return await asyncio.to_thread(render)
 
 
-def redirect(path: str, **query: str) -> Response:
-    return RedirectResponse(f"{path}?{urlencode(query)}" if query else path, 303)
+def redirect(address: str, **query: str) -> Response:
+    return RedirectResponse(URL(address).include_query_params(**query) if query else address, 303)

@@ -10,7 +10,8 @@
   function label({ name }) {
     const letters = [...name];
     const short = letters.length > 28 ? letters.slice(0, 27).join("") + "…" : name;
-    return short.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+    const plain = short.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+    return `\u2068${plain}\u2069`; // keeps right-to-left text from swapping places with a figure
   }
 
   function plot(id, traces, x, y, hovermode) {
@@ -56,24 +57,29 @@
       mode: "lines",
       line: { color: colour(each), width: 2 },
       fill: "tozeroy",
-      fillcolor: colour(each) + "2b",
+      fillcolor: colour(each) + (each === series[0] ? "38" : "16"),
       hoverinfo: "x+name",
     }));
     plot("beliefs", traces, ticks(format), { visible: false, range: [0, 1.04] }, "closest");
   }
 
   function drawShares({ series, times }) {
+    // Among very many arms, the charted ones would be a sliver under all the others.
+    const others = series.find((each) => each.colour === "others");
+    const charted = others ? 1 - Math.min(...others.share) : 1;
+    const top = charted > 0 && charted < 0.4 ? 1.3 * charted : 1;
     const traces = series.map((each) => ({
       x: times,
-      y: [each.share[0], ...each.share],
+      y: [each.share[0], ...each.share].map((share) => Math.min(share, top)),
+      customdata: [each.share[0], ...each.share],
+      hovertemplate: "%{customdata:.2~%}",
       name: label(each),
       stackgroup: "all",
       mode: "lines",
       line: { color: colour(each), width: 1 },
       fillcolor: colour(each) + "d0",
     }));
-    const y = { range: [0, 1], tickformat: ".0%", hoverformat: ".1%", dtick: 0.25 };
-    plot("shares", traces, TIME, y, "x unified");
+    plot("shares", traces, TIME, { range: [0, top], ...ticks(".1%") }, "x unified");
   }
 
   function drawRates({ series, times, format }) {
@@ -85,8 +91,10 @@
       mode: line === "recent" || each[line].filter((y) => y !== null).length < 3 ? "lines+markers" : "lines",
       line: { color: colour(each), width: 2, dash: each.colour === "others" ? "dot" : "solid" },
       marker: { size: 5 },
+      cliponaxis: false,
     }));
-    plot("rates", traces, { ...TIME, range: [times[0], times.at(-1)] }, ticks(format), "x unified");
+    const y = { ...ticks(format), rangemode: format.endsWith("%") ? "tozero" : "normal" };
+    plot("rates", traces, { ...TIME, range: [times[0], times.at(-1)] }, y, "x unified");
   }
 
   let library, drawn;
