@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Kind = Literal["binary", "gaussian", "revenue"]
+TINY = 1e-300  # stands in for a zero that is divided by
 
 
 def across(values: NDArray[Any]) -> Floats:
     """The sum over the last axis, shaped to broadcast against `values`."""
-    total: Floats = values.sum(axis=-1, keepdims=True, dtype=np.float64)
+    # A product, since `sum` is several times slower along a short axis.
+    total: Floats = values @ np.ones((values.shape[-1], 1))
     return total
 
 
@@ -55,5 +57,5 @@ class Counts:
     log_scatter: Floats
 
     @classmethod
-    def zeros(cls, arms: int) -> Self:
-        return cls(*np.zeros((6, arms)))
+    def zeros(cls, *shape: int) -> Self:
+        return cls(*np.zeros((6, *shape)))

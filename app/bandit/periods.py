@@ -1,14 +1,21 @@
 """Counts per period of an experiment's life, and how their number stays bounded."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from .evidence import Counts, Floats, Ints, Model
+from . import comparisons
+from .evidence import TINY, Counts, Floats, Ints, Model, across
+from .history import History
+from .tides import remove_tide
 
 IMPRESSIONS, HITS, TOTAL = range(3)
-KEPT_FIELDS = 0
+# The first column of `kept` takes a merged period's inner tide out: it is added to the trials
+# of a rate, and to the total of Gaussian rewards. The other columns are the report's.
+INNER_TIDE, REPORTS = 0, slice(1, None)
+KEPT_FIELDS = 1 + comparisons.FIELDS
 
 
 class Merge(NamedTuple):
@@ -32,9 +39,12 @@ class Periods:
     def pooled(cls, model: Model, counts: Counts) -> Self:
         """The whole life as one period."""
         total = counts.hits if model.kind == "binary" else counts.hits * counts.mean
-        cells = np.stack([counts.impressions, counts.hits, total], axis=-1)[None]
+        cells = np.stack([counts.impressions, counts.hits, total], axis=-1)[..., None, :, :]
         never = np.zeros(1, dtype=np.int64)
-        return cls(never, never, cells, np.zeros((*cells.shape[:2], KEPT_FIELDS)))
+        return cls(never, never, cells, np.zeros((*cells.shape[:-1], KEPT_FIELDS)))
+
+    def read(self, model: Model, counts: Counts) -> History:
+        return History.read(model, counts, self.cells, self.kept[..., INNER_TIDE])
 
 
 def period_size(decisions: int, arms: int) -> int:
@@ -44,18 +54,49 @@ def period_size(decisions: int, arms: int) -> int:
 
 def most_periods(arms: int) -> int:
     """An experiment with more periods than this is due for `plan_merges`."""
-    return max(24, min(96, 250_000 // arms))
+    return max(24, min(48, 250_000 // arms))
 
 
 def plan_merges(model: Model, counts: Counts, periods: Periods) -> list[Merge]:
     """Disjoint merges, oldest first, that leave room to grow. The last period is never merged."""
-    length, arms, _ = periods.cells.shape
+    length, arms, _ = periods.cells.shape[-3:]
     if length <= most_periods(arms):
         return []
-    sizes = periods.cells[:-1, :, IMPRESSIONS].sum(axis=1)
-    firsts = np.arange(0, length - 2, 2)
-    age = np.cumsum(sizes[::-1])[::-1]
-    cheapest = np.argsort((sizes[firsts] + sizes[firsts + 1]) / (1 + age[firsts]))[: length // 4]
-    return [
-        Merge(int(i), int(i) + 1, periods.kept[i : i + 2].sum(0)) for i in firsts[sorted(cheapest)]
-    ]
+    sizes = periods.cells[..., IMPRESSIONS].reshape(-1, length, arms)[0].sum(axis=1)
+    spans = _neighbours_to_merge(sizes, most_periods(arms) * 5 // 6)
+    return merges_of(model, counts, periods, spans)
+
+
+def merges_of(model: Model, counts: Counts, periods: Periods, spans: list[slice]) -> list[Merge]:
+    """What must be kept if each of these spans of periods is pooled."""
+    history = periods.read(model, counts)
+    level = remove_tide(history).level
+    merges = []
+    for span in spans:
+        kept = periods.kept[..., span, :, :].sum(axis=-3)
+        inner = _inner_tide(history, history.trials[:, span], level[:, span])
+        kept[..., INNER_TIDE] += inner.reshape(counts.hits.shape)
+        if kept.ndim == 2:  # The simulator's many runs at once make no reports.
+            kept[:, REPORTS] = comparisons.kept_after_merge(
+                model, periods.cells[span], periods.kept[span, :, REPORTS]
+            )
+        merges.append(Merge(span.start, span.stop - 1, kept))
+    return merges
+
+
+def _inner_tide(history: History, trials: Floats, level: Floats) -> Floats:
+    """The correction for each arm's having been shown at higher or lower levels than the rest."""
+    lifted, plain = (level[:, None] @ trials)[:, 0], trials.sum(axis=1)
+    usual = across(lifted) / np.maximum(across(plain), TINY)
+    excess: Floats = lifted - usual * plain
+    return excess / np.maximum(usual, TINY) if history.of_rates else -excess * history.unit
+
+
+def _neighbours_to_merge(sizes: Floats, goal: int) -> list[slice]:
+    """Join those that are smallest for their age until `goal` periods are left, so that detail
+    is finest where rewards still arrive and a change must be spotted."""
+    ages = np.cumsum(sizes[::-1])[::-1] ** 0.3
+    firsts = np.arange(len(sizes))
+    while len(firsts) > goal:
+        firsts = np.delete(firsts, np.argmin(ages[firsts[:-2]] - ages[firsts[2:]]) + 1)
+    return [slice(int(a), int(b)) for a, b in pairwise(firsts) if b - a > 1]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .evidence import Counts, Floats, Model, across
+from .evidence import TINY, Counts, Floats, Model, across
 
 # Before any purchase, on the log scale: the variance of amounts within an arm, and of the typical
 # amount between arms.
@@ -41,7 +41,7 @@ def purchase_size(model: Model, counts: Counts) -> Size:
     pooled = (across(counts.log_scatter) + WITHIN_ARM) / (across(freedom) + 1)
     variance = (counts.log_scatter + POOLED_WEIGHT * pooled) / (freedom + POOLED_WEIGHT)
     trust = counts.hits * BETWEEN_ARMS / (counts.hits * BETWEEN_ARMS + variance)
-    usual = across(trust * counts.log_mean) / np.maximum(across(trust), 1e-300)
+    usual = across(trust * counts.log_mean) / np.maximum(across(trust), TINY)
     skew = across(counts.log_scatter) / np.maximum(across(counts.hits), 1) / 2
     fitted = np.exp(usual + trust * (counts.log_mean - usual) + np.minimum(skew, WITHIN_ARM))
     log_sd = np.sqrt(BETWEEN_ARMS * variance / (counts.hits * BETWEEN_ARMS + variance))
