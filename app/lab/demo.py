@@ -21,7 +21,8 @@ def demo_site(port: int | None) -> Iterator[Site]:
         site.running(),
     ):
         experiment = {"name": EXPERIMENT, "arms": arms(site.url), "origins": [site.url]}
-        client.call("POST", "/experiments", json=experiment | {"exposure": "view"})
+        # A little exploring finds a change of taste sooner.
+        client.call("POST", "/experiments", json=experiment | {"exposure": "view", "explore": 0.1})
         yield site
 
 
