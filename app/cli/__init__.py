@@ -6,6 +6,7 @@ Each command imports what it needs when it runs, so that `--help` answers at onc
 import click
 
 from .assign import assign
+from .demo import demo
 from .export import export
 from .maintenance import admin_key, backup, check, move
 from .replay import replay
@@ -20,5 +21,17 @@ def main() -> None:
     """Highdraw picks which ad to show, and learns from the clicks."""
 
 
-for command in (serve, upload, export, assign, report, backup, check, move, admin_key, replay):
+for command in (
+    serve,
+    backup,
+    check,
+    move,
+    admin_key,
+    upload,
+    export,
+    assign,
+    report,
+    replay,
+    demo,
+):
     main.add_command(command)

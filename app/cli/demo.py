@@ -6,7 +6,7 @@ from threading import Thread
 
 import click
 
-from .replay import _signals_interrupt
+from .signals import signals_interrupt
 
 
 @click.command()
@@ -25,7 +25,7 @@ def demo(port: int | None, no_open: bool) -> None:
     if port:
         _check_free(port)
     try:
-        with suppress(KeyboardInterrupt), _signals_interrupt(), demo_site(port) as site:
+        with suppress(KeyboardInterrupt), signals_interrupt(), demo_site(port) as site:
             entrance = site.url + site.entrance
             click.echo(f"Dashboard:   {entrance} (signs one browser in)")
             click.echo(f"Sample page: {site.url}/ (click an ad, and watch the traffic move)")

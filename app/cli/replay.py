@@ -1,15 +1,16 @@
 """`highdraw replay`."""
 
 import json
-import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+
+from .signals import signals_interrupt
 
 if TYPE_CHECKING:
     from ..client import Client
@@ -98,7 +99,7 @@ def replay(
 
     try:
         table = ClickTable.read(file, sheet, rounds) if file else ClickTable.simulate(rounds)
-        with _signals_interrupt(), _server(url) as connect:
+        with signals_interrupt(), _server(url) as connect:
             runs = _run(Replay(table, connect, policies, seeds, batch, stream), url)
     except (FileError, ClientError) as error:
         raise click.ClickException(str(error)) from None
@@ -115,17 +116,6 @@ def replay(
             click.echo(json.dumps(results, indent=2))
         else:
             show(results)
-
-
-@contextmanager
-def _signals_interrupt() -> Iterator[None]:
-    """Makes `kill` and a closed terminal clean up as Ctrl-C does, but respects `nohup`."""
-    with ExitStack() as stack:
-        for number in signal.Signals:
-            if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:
-                signal.signal(number, signal.default_int_handler)
-                stack.callback(signal.signal, number, signal.SIG_DFL)
-        yield
 
 
 @contextmanager

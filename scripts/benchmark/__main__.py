@@ -2,7 +2,7 @@ import shutil
 
 import click
 
-from . import scale, serving
+from . import bulk, postgres, scale, serving
 from .harness import Bench
 
 PARTS = {
@@ -12,7 +12,9 @@ PARTS = {
         serving.lone,
         serving.arms,
         serving.browsers,
-        serving.postgres,
+        bulk.batches,
+        bulk.files,
+        postgres.postgres,
         scale.experiments,
         scale.decisions,
     )
@@ -23,13 +25,15 @@ PARTS = {
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
 @click.option("--seconds", default=3, type=click.IntRange(1, 30), help="Length of each run.")
 @click.option("--rounds", default=5, type=click.IntRange(1, 30), help="Runs of each case.")
-@click.option("--postgres", metavar="URL", help="An empty PostgreSQL database on this machine.")
-def main(parts: tuple[str, ...], seconds: int, rounds: int, postgres: str | None) -> None:
+@click.option(
+    "--postgres", "url", metavar="URL", help="An empty PostgreSQL database on this machine."
+)
+def main(parts: tuple[str, ...], seconds: int, rounds: int, url: str | None) -> None:
     """Measure Highdraw on loopback, and print medians. With no PARTS, runs them all."""
     if shutil.which("wrk") is None:
         raise click.ClickException("The benchmark needs wrk: apt install wrk, or brew install wrk.")
     for name in parts or PARTS:
-        with Bench(seconds, rounds, postgres) as bench:
+        with Bench(seconds, rounds, url) as bench:
             PARTS[name](bench)
 
 

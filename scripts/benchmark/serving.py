@@ -110,23 +110,3 @@ def browsers(bench: Bench) -> None:
     )
     for case in ("keyless select", "sticky select, new visitor", "sticky select, returning"):
         results.show(case, "keyed select")
-
-
-def postgres(bench: Bench) -> None:
-    if bench.postgres is None:
-        show("PostgreSQL", "skipped", "give --postgres the URL of an empty database")
-        return
-    sqlite, shared = bench.highdraw(), bench.highdraw(HIGHDRAW_DATABASE_URL=bench.postgres)
-    for target in (sqlite, shared):
-        target.create("ads")
-        target.warm("ads")
-    results = bench.alternate(
-        {
-            "select on SQLite": bench.selects(sqlite),
-            "select on PostgreSQL": bench.selects(shared),
-            "reward on SQLite": bench.rewards(sqlite),
-            "reward on PostgreSQL": bench.rewards(shared),
-        }
-    )
-    for call in ("select", "reward"):
-        results.show(f"{call} on PostgreSQL", f"{call} on SQLite")

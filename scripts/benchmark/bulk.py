@@ -1,0 +1,89 @@
+"""Batches, uploads and exports, and how selects fare meanwhile."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from time import perf_counter
+
+from .harness import Bench, Load, Target, show
+
+BATCH = 1000
+
+
+def _prepare(target: Target, name: str, rows: int) -> bytes:
+    """A new experiment, and a file that rewards each of its decisions."""
+    target.create(name)
+    tokens = target.select([{"experiment": name}] * rows)
+    return "".join(["decision,value\n", *(f"{token},1\n" for token in tokens)]).encode()
+
+
+def _upload(target: Target, file: bytes) -> Load:
+    parts = (file[start : start + 65_536] for start in range(0, len(file), 65_536))
+    started = perf_counter()
+    receipt = target.client.call(
+        "POST", "/reward/batch", content=parts, headers={"Content-Type": "text/csv"}
+    )
+    if receipt["rejected"] or receipt["duplicate"]:
+        raise SystemExit(f"The upload was not counted whole: {receipt}")
+    return Load(receipt["counted"], perf_counter() - started)
+
+
+def _export(target: Target, name: str) -> Load:
+    started = perf_counter()
+    with target.client.stream("GET", f"/experiments/{name}/decisions") as response:
+        rows = sum(part.count(b"\n") for part in response.iter_bytes()) - 1
+    return Load(rows, perf_counter() - started)
+
+
+def batches(bench: Bench) -> None:
+    target = bench.highdraw()
+    target.create("ads")
+    target.warm("ads")
+    files = [_prepare(target, f"upload-{i}", 200_000) for i in range(bench.rounds)]
+
+    def batch() -> Load:
+        body = {"requests": [{"experiment": "ads"}] * BATCH}
+        load = bench.load(target, "/select/batch", [body], connections=2, each_adds=BATCH)
+        return load._replace(answered=load.answered * BATCH)
+
+    results = bench.alternate(
+        {
+            "batch selects": batch,
+            "yardstick": bench.reference("yardstick"),
+            "uploaded rows": lambda: _upload(target, files.pop()),
+        }
+    )
+    for case in ("batch selects", "uploaded rows"):
+        results.show(case, "yardstick")
+
+
+def files(bench: Bench) -> None:
+    target = bench.highdraw()
+    target.create("ads")
+    target.warm("ads")
+    small, large, beside = (
+        _prepare(target, *each) for each in (("s", 200_000), ("l", 2_000_000), ("b", 2_000_000))
+    )
+    for job, on_small, on_large, under_load in (
+        ("upload", *(partial(_upload, target, file) for file in (small, large, beside))),
+        ("export", *(partial(_export, target, name) for name in "slb")),
+    ):
+        short = on_small()
+        target.reset_peak()
+        at_rest, long = target.memory(), on_large()
+        detail = f"{long.seconds:.1f} s for {long.answered:,} rows, {short.seconds:.1f} s for {short.answered:,}"
+        show(f"{job}: time for ten times the rows", f"{long.seconds / short.seconds:.1f}", detail)
+        show(f"{job}: memory added", f"{target.memory('VmHWM') - at_rest:.0f} MB")
+        show(
+            f"{job}: select's p99 meanwhile, at worst",
+            f"{_worst_p99(bench, target, under_load):.0f} ms",
+        )
+
+
+def _worst_p99(bench: Bench, target: Target, job: Callable[[], Load]) -> float:
+    with ThreadPoolExecutor() as pool:
+        running, p99s = pool.submit(job), []
+        while not running.done():
+            p99s.append(bench.selects(target)().p99)
+        running.result()
+    return max(p99s) * 1e3
