@@ -56,8 +56,8 @@ class History:
     async def bound(self, experiment: Experiment) -> None:
         """Merge old periods until they are few enough."""
         self.grown.discard(experiment)
-        count = partial(history.count_periods, experiment=experiment.id)
-        while await self._database.read(count) > most_periods(len(experiment.arms)):
+        spans = partial(history.read_spans, experiment=experiment.id)
+        while len(await self._database.read(spans)) > most_periods(len(experiment.arms)):
             evidence = await self.evidence(experiment)
             starts = evidence.periods.starts.tolist()
             merges = await asyncio.to_thread(plan_merges, *evidence)
@@ -89,7 +89,8 @@ def _read(experiment: int, arms: int, known: _Cached | None, session: Session) -
         changed = starts[~same]
     step = max(1, CELLS_PER_READ // arms)
     for wanted in (changed[i : i + step].tolist() for i in range(0, len(changed), step)):
-        _fill(cells, starts, history.read_cells(session, experiment, wanted, arms))
+        rows = history.read_cells(session, experiment, wanted)
+        _fill(cells, starts, [row for row in rows if row[1] < arms])
         for start, blob in history.read_kept(session, experiment, wanted).items():
             stored = np.frombuffer(blob, "<f8").reshape(-1, KEPT_FIELDS)[:arms]
             kept[starts.searchsorted(start), : len(stored)] = stored

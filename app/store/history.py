@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import BigInteger, func, literal, select
+from pydantic_core import from_json
+from sqlalchemy import Select, Subquery, and_, func, select
 
-from .session import Session
-from .statements import upsertable
+from .ledger import ADD_CELLS
+from .session import Rows, Session
+from .statements import Statement, delete, insert, lookup, matching
 from .tables import cells, merged, periods
 from .transaction import Transaction
 
@@ -18,34 +20,49 @@ class Span(NamedTuple):
 
 
 class Run(NamedTuple):
+    """Neighbouring periods that are to become one, and what it must keep of them."""
+
     experiment: int
     starts: Sequence[int]
     kept: bytes
 
 
-def count_periods(session: Session, experiment: int) -> int:
-    query = select(func.count()).where(periods.c.experiment == experiment)
-    return session.execute(query).scalar_one()
+def _pooled_cells(given: Subquery) -> Select[*tuple[Any, ...]]:
+    sums = (func.sum(column).cast(column.type) for column in list(cells.c)[3:])
+    same = and_(cells.c.experiment == given.c.experiment, cells.c.period == given.c.period)
+    return select(cells.c.arm, *sums).join_from(given, cells, same).group_by(cells.c.arm)
+
+
+_CELL_KEY = [cells.c.experiment, cells.c.period]
+_SPANS = matching([periods.c.experiment], [periods.c[name] for name in Span._fields], pack=True)
+_PERIODS = matching([periods.c.experiment], list(periods.c)[1:-1])
+_CELLS = matching(_CELL_KEY, list(cells.c)[1:], pack=True)
+_KEPT = matching(list(merged.primary_key), [merged.c.period, merged.c.kept])
+_POOLED_CELLS = lookup(_CELL_KEY, _pooled_cells)
+_DELETE_CELLS = delete(_CELL_KEY)
+_DELETE_PERIODS = delete(list(periods.primary_key))
+_DELETE_KEPT = delete(list(merged.primary_key))
+_ADD_PERIOD = insert(periods, periods.c.keys())
+_ADD_KEPT = merged.insert()
+
+
+def _unpacked(session: Session, statement: Statement, rows: Rows) -> list[list[Any]]:
+    [(text,)] = session.fetch(statement, rows)
+    found: list[list[Any]] = from_json(text)
+    return found
 
 
 def read_spans(session: Session, experiment: int) -> list[Span]:
-    query = select(periods.c.start, periods.c.finish, periods.c.revision)
-    return sorted(
-        Span(*row) for row in session.fetch_packed(query.filter_by(experiment=experiment))
-    )
+    return sorted(map(Span._make, _unpacked(session, _SPANS, [(experiment,)])))
 
 
-def read_cells(
-    session: Session, experiment: int, starts: Sequence[int], arms: int
-) -> list[list[Any]]:
+def read_cells(session: Session, experiment: int, starts: Sequence[int]) -> list[list[Any]]:
     """Rows of period, arm, impressions, hits and total."""
-    query = select(*list(cells.c)[1:]).filter_by(experiment=experiment)
-    return session.fetch_packed(query.where(cells.c.period.in_(starts), cells.c.arm < arms))
+    return _unpacked(session, _CELLS, [(experiment, start) for start in starts])
 
 
 def read_kept(session: Session, experiment: int, starts: Sequence[int]) -> dict[int, bytes]:
-    query = select(merged.c.period, merged.c.kept).filter_by(experiment=experiment)
-    return dict(session.execute(query.where(merged.c.period.in_(starts))).all())
+    return dict(session.fetch(_KEPT, [(experiment, start) for start in starts]))
 
 
 def merge(transaction: Transaction, runs: list[Run]) -> list[bool]:
@@ -54,24 +71,17 @@ def merge(transaction: Transaction, runs: list[Run]) -> list[bool]:
 
 def _pool(transaction: Transaction, experiment: int, starts: Sequence[int], kept: bytes) -> bool:
     """Pool the periods `starts` into the first, unless another worker has rearranged them."""
-    first, last, execute = starts[0], starts[-1], transaction.execute
-    run = (periods.c.experiment == experiment) & periods.c.start.between(first, last)
-    found = execute(select(periods).where(run).order_by(periods.c.start)).all()
-    if [period.start for period in found] != list(starts):
-        return False
-    later = (cells.c.experiment == experiment) & cells.c.period.between(first + 1, last)
-    fields = ["impressions", "hits", "total"]
-    sums = [func.sum(cells.c[name]) for name in fields]
-    pooled = select(literal(experiment, BigInteger), literal(first, BigInteger), cells.c.arm, *sums)
-    upsert = upsertable(transaction.dialect, cells).from_select(
-        list(cells.c), pooled.where(later).group_by("arm")
+    first, keys = starts[0], [(experiment, start) for start in starts]
+    found = sorted(
+        p for p in transaction.fetch(_PERIODS, [(experiment,)]) if first <= p[0] <= starts[-1]
     )
-    added = {name: cells.c[name] + upsert.excluded[name] for name in fields}
-    execute(upsert.on_conflict_do_update(index_elements=cells.primary_key, set_=added))
-    execute(cells.delete().where(later))
-    execute(periods.delete().where(run))
-    whole = found[-1]._asdict() | {"start": first, "revision": transaction.revision}
-    execute(periods.insert(), whole)
-    execute(merged.delete().filter_by(experiment=experiment).where(merged.c.period.in_(starts)))
-    execute(merged.insert(), {"experiment": experiment, "period": first, "kept": kept})
+    if [period[0] for period in found] != list(starts):
+        return False
+    later = transaction.fetch(_POOLED_CELLS, keys[1:])
+    transaction.write(ADD_CELLS, [(experiment, first, *cell) for cell in later])
+    transaction.write(_DELETE_CELLS, keys[1:])
+    transaction.write(_DELETE_PERIODS, keys)
+    transaction.write(_ADD_PERIOD, [(experiment, first, *found[-1][1:], transaction.revision)])
+    transaction.write(_DELETE_KEPT, keys)
+    transaction.execute(_ADD_KEPT, {"experiment": experiment, "period": first, "kept": kept})
     return True

@@ -46,7 +46,7 @@ _ADD_COUNTS = insert(
     counters, ["experiment", "arm", *_COUNTED, "revision"], add=_COUNTED, replace=["revision"]
 )
 _SET_SUMS = update(counters, ["sums"])
-_ADD_CELLS = insert(cells, cells.c.keys(), add=[*_COUNTED, "total"])
+ADD_CELLS = insert(cells, cells.c.keys(), add=[*_COUNTED, "total"])
 _SAVE_PERIODS = insert(periods, periods.c.keys(), replace=["finish", "made", "revision"])
 
 
@@ -121,7 +121,7 @@ class Ledger:
             total[0] += impressions
             total[1] += hits
         transaction.write(_ADD_COUNTS, [(*key, *total, revision) for key, total in totals.items()])
-        transaction.write(_ADD_CELLS, [(*key, *cell) for key, cell in self._cells.items()])
+        transaction.write(ADD_CELLS, [(*key, *cell) for key, cell in self._cells.items()])
         transaction.write(
             _SAVE_PERIODS,
             [

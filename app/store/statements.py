@@ -12,7 +12,6 @@ from sqlalchemy import (
     ClauseElement,
     ColumnElement,
     Dialect,
-    FromClause,
     Select,
     Subquery,
     Table,
@@ -66,19 +65,27 @@ def lookup(given: Sequence[Column], build: Callable[[Subquery], ClauseElement]) 
     return Statement(lambda dialect: build(_given(dialect, given)))
 
 
-def matching(keys: Sequence[Column], wanted: Sequence[Column]) -> Statement:
+def matching(keys: Sequence[Column], wanted: Sequence[Column], *, pack: bool = False) -> Statement:
     """The `wanted` columns of the rows whose `keys` equal those of a row passed in."""
-    table: FromClause = keys[0].table
-    return lookup(
-        keys,
-        lambda given: select(*wanted).join_from(
-            given, table, and_(*(key == given.c[key.name] for key in keys))
-        ),
-    )
+
+    def build(dialect: Dialect) -> ClauseElement:
+        given = _given(dialect, keys)
+        same = and_(*(key == given.c[key.name] for key in keys))
+        query = select(*wanted).join_from(given, keys[0].table, same)
+        return packed(dialect, query) if pack else query
+
+    return Statement(build)
 
 
-def upsertable(dialect: Dialect, table: Table) -> sqlite.Insert | postgresql.Insert:
-    return sqlite.insert(table) if dialect.name == "sqlite" else postgresql.insert(table)
+def delete(keys: Sequence[Column]) -> Statement:
+    """Delete the rows whose `keys` equal those of a row passed in."""
+
+    def build(dialect: Dialect) -> ClauseElement:
+        inputs = _inputs(dialect, keys)
+        table: Table = keys[0].table
+        return table.delete().where(*(key == inputs[key.name] for key in keys))
+
+    return Statement(build)
 
 
 def insert(
@@ -88,11 +95,13 @@ def insert(
 
     def build(dialect: Dialect) -> ClauseElement:
         inputs = _inputs(dialect, [table.c[name] for name in names])
-        statement = upsertable(dialect, table).inline()
+        statement: sqlite.Insert | postgresql.Insert
         if dialect.name == "sqlite":
-            statement = statement.values(inputs)
+            statement = sqlite.insert(table).inline().values(inputs)
         else:
-            statement = statement.from_select(names, select(*inputs.values()))
+            statement = (
+                postgresql.insert(table).inline().from_select(names, select(*inputs.values()))
+            )
         changes: dict[str, Column] = {name: statement.excluded[name] for name in replace}
         changes |= {name: table.c[name] + statement.excluded[name] for name in add}
         if not changes:

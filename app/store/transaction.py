@@ -70,6 +70,9 @@ class Transaction(Session):
         self.last_id = self.revision
         self.grown: set[int] = set()
 
+    def commit(self) -> None:
+        self.command("COMMIT")
+
     def stamp_edit(self) -> int:
         """The stamp for a changed experiment, arm or key."""
         if self.edited != self.revision:

@@ -1,20 +1,14 @@
-"""The one writer of a process. It commits changes in groups, and keeps up with other workers.
-
-SQLite's statements run on the event loop and never wait for a lock: in a thread, each row would
-queue for the GIL. Only its commit, which waits for the disk, goes to a thread. Everything for
-PostgreSQL goes there, because any statement can hang on the network.
-"""
+"""The one writer of a process. It commits changes in groups, and keeps up with other workers."""
 
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from time import monotonic
 from typing import Any, TypeVar
 
 from ..metrics import COMMIT_SECONDS, QUEUE_DEPTH
-from .database import HANG_SECONDS, Database
+from .database import Database
+from .link import Link
 from .news import News, poll, read_changes
 from .queue import Change, Queue, apply_group
 from .session import StorageError
@@ -47,14 +41,11 @@ class Writer:
         queue_limit: int,
     ) -> None:
         self.failing = False
-        self._database, self._clock, self._install = database, clock, install
+        self._link, self._install = Link(database, clock), install
         self._queue = Queue(queue_limit)
         self._loop = asyncio.get_running_loop()
-        self._thread = ThreadPoolExecutor(1, "writer")
-        self._transaction: Transaction | None = None
         self._revision = -1
         self._group: list[Change] = []
-        self._busy_since: float | None = None
         self._synced_at = 0.0
         self._refreshed: asyncio.Future[None] | None = None
         self._wake = asyncio.Event()
@@ -71,8 +62,7 @@ class Writer:
         self._wake.set()
         await self._task
         self._watcher.cancel()
-        self._disconnect()
-        self._thread.shutdown()
+        self._link.close()
 
     def submit(
         self,
@@ -113,7 +103,9 @@ class Writer:
         while self._queue or not self._closing:
             if self._queue:
                 await self._write(self._queue.take_group())
-                await self._bound_wal()
+                await self._link.bound_wal()
+                # Lets the answers go out, and the requests that came meanwhile join the queue.
+                await asyncio.sleep(0)
             if self._poll_is_due():
                 await self._keep_up()
             if not self._queue and not self._closing:
@@ -135,14 +127,8 @@ class Writer:
         if refreshed:
             refreshed.set_result(None)
 
-    async def _bound_wal(self) -> None:
-        transaction = self._transaction
-        with suppress(*self._database.errors):  # a failing disk is for the next write to report
-            if transaction and transaction.sqlite and transaction.wal_is_long():
-                await self._loop.run_in_executor(self._thread, transaction.shorten_wal)
-
     async def _poll(self) -> None:
-        news = await self._on_connection(lambda session: poll(session, self._revision))
+        news = await self._link.run(lambda session: poll(session, self._revision), commit=False)
         self._accept(news)
 
     def _accept(self, news: News) -> None:
@@ -154,7 +140,7 @@ class Writer:
             return
         self._group, started = group, monotonic()
         try:
-            results, news = await self._on_connection(self._apply, commit=True)
+            results, news = await self._link.run(self._apply, commit=True)
         except (Busy, Withdrawn):
             self._queue.put_back(group)
             await asyncio.sleep(0.001)
@@ -187,47 +173,6 @@ class Writer:
             raise Withdrawn
         return results, news._replace(grown=transaction.grown) if transaction.grown else news
 
-    async def _on_connection(self, work: Callable[[Transaction], T], commit: bool = False) -> T:
-        def attempt(commit: bool) -> T:
-            transaction = self._transaction = self._transaction or self._connect()
-            try:
-                result = work(transaction)
-            except Exception:
-                transaction.roll_back()
-                raise
-            if commit:
-                self._commit()
-            return result
-
-        self._busy_since = monotonic()
-        try:
-            if not self._database.file:
-                return await self._loop.run_in_executor(self._thread, attempt, commit)
-            result = attempt(commit=False)
-            if commit:
-                await self._loop.run_in_executor(self._thread, self._commit)
-            return result
-        except self._database.bad_change:
-            raise
-        except self._database.errors as error:
-            self._disconnect()
-            raise self._database.explain(error) from None
-        finally:
-            self._busy_since = None
-
-    def _connect(self) -> Transaction:
-        return Transaction(self._database.engine, self._clock)
-
-    def _commit(self) -> None:
-        assert self._transaction
-        self._transaction.command("COMMIT")
-
-    def _disconnect(self) -> None:
-        if self._transaction:
-            with suppress(*self._database.errors):
-                self._transaction.close(broken=True)
-            self._transaction = None
-
     def _watch(self) -> None:
         """One timer enforces all deadlines, since a timer for each request would cost too much."""
         now = monotonic()
@@ -239,8 +184,7 @@ class Writer:
             self._note_failure(error)
             for change in overdue:
                 change.fail(error)
-        if self._transaction and self._busy_since and now - self._busy_since > HANG_SECONDS:
-            self._transaction.interrupt()
+        self._link.interrupt_if_hung()
         if self._poll_is_due():
             self._wake.set()
         self._watcher = self._loop.call_later(WATCH_SECONDS, self._watch)

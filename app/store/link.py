@@ -1,0 +1,102 @@
+"""The writer's connection, used so that the event loop never waits long for the database.
+
+SQLite's statements run on the loop, and never wait for a lock: in a thread, each row would queue
+for the GIL. Only its commit, which waits for the disk, goes to the thread. Everything for
+PostgreSQL goes there, because any statement can hang on the network.
+"""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from time import monotonic
+from typing import TypeVar
+
+from .database import HANG_SECONDS, Database
+from .transaction import Transaction
+
+T = TypeVar("T")
+
+# While the thread's work is this quick, the loop does better to wait for it than to compete
+# with it for the GIL and then be woken.
+HOLD_SECONDS = 0.001
+
+
+class Link:
+    """Connects when it must, and again after any failure."""
+
+    def __init__(self, database: Database, clock: Callable[[], int]) -> None:
+        self._database, self._clock = database, clock
+        self._thread = ThreadPoolExecutor(1, "writer")
+        self._transaction: Transaction | None = None
+        self._busy_since: float | None = None
+        self._quick = True
+
+    async def run(self, work: Callable[[Transaction], T], *, commit: bool) -> T:
+        """If `work` raises, its transaction is rolled back."""
+        self._busy_since = monotonic()
+        try:
+            if not self._database.file:
+                return await self._in_thread(lambda: self._attempt(work, commit))
+            result = self._attempt(work, commit=False)
+            if commit:
+                await self._in_thread(self._connected().commit)
+            return result
+        except self._database.bad_change:
+            raise
+        except self._database.errors as error:
+            self._disconnect()
+            raise self._database.explain(error) from None
+        finally:
+            self._busy_since = None
+
+    async def bound_wal(self) -> None:
+        transaction = self._transaction
+        with suppress(*self._database.errors):  # a failing disk is for the next write to report
+            if transaction and transaction.sqlite and transaction.wal_is_long():
+                await self._in_thread(transaction.shorten_wal)
+
+    def interrupt_if_hung(self) -> None:
+        if self._transaction and self._busy_since and monotonic() - self._busy_since > HANG_SECONDS:
+            self._transaction.interrupt()
+
+    def close(self) -> None:
+        self._disconnect()
+        self._thread.shutdown()
+
+    def _attempt(self, work: Callable[[Transaction], T], commit: bool) -> T:
+        transaction = self._connected()
+        try:
+            result = work(transaction)
+        except Exception:
+            transaction.roll_back()
+            raise
+        if commit:
+            transaction.commit()
+        return result
+
+    async def _in_thread(self, job: Callable[[], T]) -> T:
+        def timed() -> T:
+            started = monotonic()
+            result = job()
+            self._quick = monotonic() - started < HOLD_SECONDS
+            return result
+
+        hold = HOLD_SECONDS if self._quick else 0
+        future = self._thread.submit(timed)
+        try:
+            return future.result(timeout=hold)
+        except TimeoutError:
+            pass
+        return await asyncio.wrap_future(future)
+
+    def _connected(self) -> Transaction:
+        if self._transaction is None:
+            self._transaction = Transaction(self._database.engine, self._clock)
+        return self._transaction
+
+    def _disconnect(self) -> None:
+        if self._transaction:
+            with suppress(*self._database.errors):
+                self._transaction.close(broken=True)
+            self._transaction = None
