@@ -3,9 +3,12 @@
 import asyncio
 import gzip
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from hashlib import sha256
 from importlib.metadata import distribution
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
 from fastapi import APIRouter, HTTPException, Request, Response
@@ -28,23 +31,31 @@ def _files() -> dict[str, Path]:
     return {file.name: file for file in [plotly, *Path(__file__).with_name("static").iterdir()]}
 
 
+@contextmanager
+def _mapped(file: Path) -> Iterator[mmap]:
+    """A copy of plotly.js would stay in the worker's heap, even once freed."""
+    with file.open("rb") as opened, mmap(opened.fileno(), 0, access=ACCESS_READ) as content:
+        yield content
+
+
 @cache
 def address(name: str) -> str:
-    return f"/dashboard/assets/{name}?v={sha256(_files()[name].read_bytes()).hexdigest()[:10]}"
+    with _mapped(_files()[name]) as content:
+        return f"/dashboard/assets/{name}?v={sha256(content).hexdigest()[:10]}"
 
 
 @cache
 def map_styles_id() -> str:
     """Plotly adds inline styles for maps, which our policy forbids, unless this id is taken."""
-    found = re.search(
-        rb'getElementById\("([0-9a-f]{64})"\)', _files()["plotly.min.js"].read_bytes()
-    )
-    return found[1].decode() if found else "map-styles"
+    with _mapped(_files()["plotly.min.js"]) as content:
+        found = re.search(rb'getElementById\("([0-9a-f]{64})"\)', content)
+        return found[1].decode() if found else "map-styles"
 
 
 @cache
 def _gzipped(file: Path) -> bytes:
-    return gzip.compress(file.read_bytes(), compresslevel=6, mtime=0)
+    with _mapped(file) as content:
+        return gzip.compress(content, compresslevel=6, mtime=0)
 
 
 @router.get("/dashboard/assets/{name}")

@@ -75,6 +75,8 @@ async def _admit(visit: Visit, role: Role | None) -> Response | None:
     if visit.key is None:
         return redirect("/sign-in", next=_way_back(request))
     visit.key.require(role)
+    if "done" in visit.query:
+        await visit.service.writer.refresh()  # another worker may have made the change
     return None
 
 

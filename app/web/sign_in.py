@@ -7,6 +7,8 @@ from .pages import Pages
 from .protection import local_path, set_ticket, ticket_of
 from .visit import Visit, redirect
 
+FORM_BYTES = 16 << 10  # small, since anyone may send it
+
 pages = Pages()
 
 
@@ -16,7 +18,7 @@ async def sign_in_page(visit: Visit) -> Response:
     return await visit.show("sign_in.html", next=after)
 
 
-@pages.post("/sign-in", role=None, again=sign_in_page)
+@pages.post("/sign-in", role=None, again=sign_in_page, max_body=FORM_BYTES)
 async def sign_in(visit: Visit) -> Response:
     response = redirect(local_path(visit.typed("next")))
     set_ticket(visit.request, response, await sign_ins.sign_in(visit.service, visit.typed("key")))

@@ -9,6 +9,7 @@ from ..service.arm import Arm
 from ..service.experiment import Experiment
 from ..service.reports import Findings
 from .figures import Measure
+from .paging import PAGE_SIZE
 
 CLEAR_LEAD = 0.7  # the chance of being best from which a leader is said to be ahead
 
@@ -51,13 +52,19 @@ class Standing:
             return "provisional" if self.summary.provisional else "won"
         return "ahead" if self.summary.prob_best[self.leader.position] >= CLEAR_LEAD else "close"
 
+    @property
+    def crowded(self) -> bool:
+        """Ranked by their estimates, so many arms would fill the first page with lucky starts."""
+        return bool(self.live.sum() > PAGE_SIZE)
+
     @cached_property
     def ranked(self) -> list[Arm]:
         """The leader, other live arms and then the rest, each from best to worst."""
-        mean = np.where(self.tried, self.summary.mean, -np.inf)
+        score = self.summary.low if self.crowded else self.summary.mean
+        score = np.where(self.tried, score, -np.inf)
         if self.leader:
-            mean[self.leader.position] = np.inf
-        return [self.arms[i] for i in np.lexsort((-mean, ~self.live))]
+            score[self.leader.position] = np.inf
+        return [self.arms[i] for i in np.lexsort((-score, ~self.live))]
 
     @property
     def runner_up(self) -> Arm | None:

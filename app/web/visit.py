@@ -14,6 +14,7 @@ from ..api.call import MIB, Call
 from ..service.core import Service
 from ..service.experiment import Experiment
 from ..service.keys import GRANTS, Key
+from ..service.problems import Problem, storage_problem
 from ..service.specs import Role
 from .complaints import Complaint
 from .templating import templates
@@ -47,25 +48,41 @@ class Visit:
 
         async def receive() -> Message:
             nonlocal received
-            chunk, more = await call.chunk(received, limit)
+            try:
+                chunk, more = await call.chunk(received, limit)
+            except Problem as problem:
+                raise _too_large(limit) if problem.code == "too_large" else problem from None
             received += len(chunk)
             return {"type": "http.request", "body": chunk, "more_body": more}
 
         bounded = Request(self.request.scope, receive)
-        longest = min(limit, LONGEST_FIELD)
-        async with bounded.form(max_files=1, max_fields=MOST_FIELDS, max_part_size=longest) as form:
-            for field, value in form.items():
-                if isinstance(value, str):
-                    self.form[field] = value.replace("\r\n", "\n")
-                else:
-                    self.file = value
+        # Undoing percent signs holds up the event loop, so long forms are sent as multipart.
+        multipart = self.request.headers.get("content-type", "").startswith("multipart/")
+        longest = LONGEST_FIELD if multipart else MIB
+        try:
+            form = await bounded.form(max_files=1, max_fields=MOST_FIELDS, max_part_size=longest)
+        except OSError as error:  # the disk has no room for the file
+            raise storage_problem(OSError(error.strerror)) from None
+        for field, value in form.items():
+            if isinstance(value, str):
+                self.form[field] = value.replace("\r\n", "\n")
+            else:
+                self.file = value
+        try:
             yield
+        finally:
+            await form.close()
 
     async def show(self, template: str, **values: Any) -> Response:
         def render() -> Response:
             return HTMLResponse(templates.get_template(template).render(visit=self, **values))
 
         return await asyncio.to_thread(render)
+
+
+def _too_large(limit: int) -> Problem:
+    size = f"{limit // MIB} MiB" if limit >= MIB else f"{limit >> 10} KiB"
+    return Problem("too_large", f"That is too much: this form takes at most {size}.")
 
 
 def redirect(address: str, **query: str) -> Response:

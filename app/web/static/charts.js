@@ -28,6 +28,7 @@
         namelength: -1,
       },
       hovermode,
+      hoverdistance: -1,
       dragmode: false,
       showlegend: false,
       xaxis: {
@@ -89,7 +90,7 @@
       y: each[line],
       name: label(each),
       mode: line === "recent" || each[line].filter((y) => y !== null).length < 3 ? "lines+markers" : "lines",
-      line: { color: colour(each), width: 2, dash: each.colour === "others" ? "dot" : "solid" },
+      line: each.colour === "others" ? { color: style("--edge"), dash: "dot" } : { color: colour(each) },
       marker: { size: 5 },
       cliponaxis: false,
     }));
@@ -110,7 +111,7 @@
     if (!data) return;
     await (library ??= load());
     // An axis needs some length, even if everything happened at once.
-    data.times[0] = Math.min(data.times[0], data.times.at(-1) - 1000);
+    data.times[0] = Math.min(data.times[0], data.times.at(-1) - 10000);
     data.times = data.times.map((time) => new Date(time));
     for (const chart of [drawBeliefs, drawShares, drawRates]) chart(data);
   }

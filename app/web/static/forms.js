@@ -79,7 +79,10 @@
   });
 
   // A dry run vouches only for the file and options that it saw.
-  document.getElementById("upload")?.addEventListener("input", () => {
+  document.getElementById("upload")?.addEventListener("input", ({ target }) => {
     document.getElementById("outcome").replaceChildren();
+    // A browser that is still sending may never show the server's refusal.
+    const tooLarge = target.files?.[0]?.size > 256 * 2 ** 20;
+    target.setCustomValidity(tooLarge ? "This file is over 256 MiB. Upload it in parts." : "");
   });
 })();
