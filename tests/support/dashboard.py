@@ -36,7 +36,7 @@ def text_of(response, status=200):
 def observe(api, counts, experiment="ads"):
     """`counts` gives each arm's impressions and successes."""
     rows = [
-        {"id": f"{arm} {shown}", "arm": arm, "impressions": shown, "successes": clicked}
+        {"id": f"{shown} {arm}"[:200], "arm": arm, "impressions": shown, "successes": clicked}
         for arm, (shown, clicked) in counts.items()
     ]
     receipt = ok(api.post(f"/experiments/{experiment}/observations", json={"observations": rows}))
