@@ -21,17 +21,15 @@ class Column:
     name: str
     kind: Kind = "text"
     required: bool = False  # The header must have it, and every row must fill it.
-    filled: bool = False  # If the header has it, every row must fill it.
     synonyms: tuple[str, ...] = ()  # Tried if `name` is absent. Finding two is an error.
 
 
-# A reward's value defaults to 1, so an empty cell under `value` would turn silence into a click.
 REWARD_COLUMNS = (
     Column("decision", "id"),
     Column("experiment"),
     Column("visitor", "id"),
     Column("id", "id"),
-    Column("value", "number", filled=True),
+    Column("value", "number"),
     Column("at", "time"),
     Column("replace", "flag"),
 )

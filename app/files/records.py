@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator
 from typing import IO
 
@@ -13,6 +14,7 @@ from .errors import FileError
 # Left to choose among all code pages, a detector takes a lone accent for another alphabet.
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 BLOCK = 1 << 16
+ROW_START = re.compile(rb"\n(?=\w)")
 LONGEST_ROW = 1_000_000
 SAVE_AGAIN = 'Save the file as "CSV UTF-8".'
 OPEN_QUOTE = 'a quote (") opens a cell and is not properly closed. Close it, or remove it.'
@@ -42,6 +44,17 @@ def encoding_of(source: IO[bytes]) -> str:
             f"This is not a text file. {SAVE_AGAIN} The highdraw commands also read .xlsx."
         )
     return found["encoding"]
+
+
+def least_rows(source: IO[bytes], encoding: str, limit: int) -> int:
+    """A quick count that is never too high, so that a file far past `limit` need not be parsed."""
+    rows = 1
+    if not encoding.startswith("utf-16") and source.seek(0, 2) > 2 * limit:
+        for block in _blocks(source):
+            if b'"' in block or rows > limit + BLOCK:  # After a quote, a line may not be a row.
+                break
+            rows += len(ROW_START.findall(block))
+    return rows
 
 
 def read_lines(source: IO[bytes], encoding: str) -> Iterator[str]:

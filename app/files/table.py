@@ -10,7 +10,7 @@ from .errors import BadCell, FileError, quoted
 from .header import every_column, find_header, locate, missing_column
 from .numbers import Numbers, is_flag
 from .options import Options
-from .records import Record, encoding_of, read_lines, read_records
+from .records import Record, encoding_of, least_rows, read_lines, read_records
 from .text import read_ids, read_texts, unguard
 from .times import Times
 from .writer import Value, format_rows
@@ -74,6 +74,8 @@ class Table:
             self._header = find_header(lines, [*wanted, *chosen.values()])
             self._positions = locate(self._header, columns, chosen)
         self._columns = [column for column in columns if column.name in self._positions]
+        if max_rows is not None:
+            self._check_limit(least_rows(source, self.encoding, max_rows) - self._header.line, 0)
         self.separator = self._header.separator
         self.headings = self._header.names()
         # The heading under which each column was found.
@@ -186,7 +188,7 @@ class Table:
         at = self._positions[column.name]
         cells = [row[at].strip() if at < len(row) else "" for _, row, _ in records]
         where = f"under {quoted(self.headings[at])}"
-        if (column.required or column.filled) and not all(cells):
+        if column.required and not all(cells):
             problem = f"the cell {where} is empty. Fill it in or, if the row is no data, delete it."
             raise FileError(problem, records[cells.index("")][0])
         try:

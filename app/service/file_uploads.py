@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import IO, Any
 
 from ..files import OBSERVATION_COLUMNS, REWARD_COLUMNS, Chunk, Column, FileError, Options, Table
@@ -25,11 +24,7 @@ async def upload_file(
     """`file` is seekable CSV, gzipped or not. Observations need `options.experiment`."""
     experiment = await named_experiment(service, options, kind)
     observed = experiment if kind == "observations" else None
-    columns = (
-        _observation_columns(observed)
-        if observed
-        else [replace(c, filled=False) for c in REWARD_COLUMNS]
-    )
+    columns = _observation_columns(observed) if observed else list(REWARD_COLUMNS)
     try:
         reading = Options(options.columns, options.timezone, options.day_first, options.decimal)
         with scratch_file(service.settings) as spare:

@@ -17,6 +17,7 @@ from .problems import Problem, invalid, quoted, unknown_experiment
 from .settling import Status
 
 MOST_IMPRESSIONS = 10**15  # of one arm: floats count exactly to nine times this
+RESTATEMENTS_REMEMBERED = 500_000
 
 
 class Observation(NamedTuple):
@@ -29,7 +30,33 @@ class Observation(NamedTuple):
     replace: bool
 
 
-def observation_for(experiment: Experiment, row: Sequence[Any], now: int) -> Observation:
+class Checker:
+    """Checks one upload's rows, as far as memory can."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        self._experiment = experiment
+        self._restated: dict[int, int] = {}
+
+    def __call__(self, row: Sequence[Any], now: int) -> Observation:
+        observation = _observation(self._experiment, row, now)
+        if observation.replace:
+            self._check_restated_once(observation)
+        return observation
+
+    def _check_restated_once(self, row: Observation) -> None:
+        """In a report split by device, a day's last row must not quietly replace the others."""
+        if len(self._restated) > RESTATEMENTS_REMEMBERED:
+            self._restated.clear()
+        numbers = hash((row.arm, row.impressions, row.value.hex()))
+        if self._restated.setdefault(hash(row.key), numbers) != numbers:
+            raise Problem(
+                "conflict",
+                "id: an earlier row here gives other numbers for this id, or this arm and time. "
+                "Add them up in one row, or give each row an id of its own.",
+            )
+
+
+def _observation(experiment: Experiment, row: Sequence[Any], now: int) -> Observation:
     id, name, impressions, successes, value, at, whole_day, replace = row
     arm, kind = experiment.position_of(name, "arm"), experiment.rule.kind
     if id is None and at is None:
@@ -124,12 +151,6 @@ class Observing:
         value, times = (1.0, int(row.value)) if rule.kind == "binary" else (row.value, 1)
         self._ledger.add_impressions(row.experiment, period, row.arm, sign * row.impressions)
         self._ledger.add_reward(rule, row.experiment, period, row.arm, value, sign * times)
-
-
-def observe(transaction: Transaction, rows: list[Observation]) -> list[Status | Problem]:
-    observing = Observing(transaction, rows)
-    observing.save()
-    return observing.outcomes
 
 
 def _conflict(experiment: Experiment, old: Observed) -> Problem:

@@ -152,7 +152,11 @@ class Settlement:
 
     def _reward(self, claim: Claim, decision: Decision, event: Event | None) -> Status:
         at = self._transaction.now if claim.at is None else claim.at
-        order = self._order_of(claim, decision, event) if claim.experiment.rule.cap else None
+        order = None
+        if claim.experiment.rule.cap:
+            if claim.id is None and not claim.replace and claim.value == decision.value:
+                return "duplicate"  # the total of its orders, as an export gives it
+            order = self._order_of(claim, decision, event)
         amount, before = order or decision, decision.value
         previous = amount.value
         if (

@@ -3,6 +3,7 @@
 import gzip
 import marshal
 import zlib
+from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from tempfile import SpooledTemporaryFile
@@ -66,11 +67,13 @@ class Spool:
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
         self._sizes: list[int] = []
+        self.numbers = array("I")
 
     def add(self, rows: Rows) -> None:
-        self._sizes.append(self._file.write(marshal.dumps(tuple(rows))))
+        self.numbers.extend(rows.numbers)
+        self._sizes.append(self._file.write(marshal.dumps(rows.columns)))
 
-    def __iter__(self) -> Iterator[Rows]:
+    def __iter__(self) -> Iterator[list[list[Any]]]:
         self._file.seek(0)
         for size in self._sizes:
-            yield Rows(*marshal.loads(self._file.read(size)))
+            yield marshal.loads(self._file.read(size))

@@ -6,9 +6,11 @@ loop queue for the GIL after every socket call and every row that it writes.
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain, islice
+from time import perf_counter
 from typing import Any, Literal
 
 from ..metrics import REWARDS
@@ -18,10 +20,10 @@ from ..store.transaction import Transaction
 from .claims import uploaded_claim
 from .core import Service
 from .experiment import Experiment
-from .observations import Observing, observation_for, observe
+from .observations import Checker, Observing
 from .problems import NotKnownHere, Problem, invalid
 from .receipts import Receipt, Tally
-from .settling import Settlement, Status, settle
+from .settling import Settlement, Status
 from .spool import Rows, Spool, scratch_file
 from .validation import Spec
 
@@ -31,7 +33,9 @@ Kind = Literal["rewards", "observations"]
 Outcomes = Sequence[Status | Problem]
 
 MOST_ROWS = 2_000_000
-SLICE = 1000
+SLICE_SECONDS = 0.012  # in the transaction; checking the rows and the commit come on top
+LEAST_SLICE, FIRST_SLICE, MOST_SLICE = 200, 500, 2000
+BREATH = 0.001  # a select takes several turns of the loop, and should not wait at each
 CORRECTIONS = "A correction's value is the new total, not the amount refunded."
 
 
@@ -57,8 +61,7 @@ class Method:
     """How one kind of row is checked in memory, and then judged against the log."""
 
     check: Callable[[Any, int], Any]
-    apply: Callable[[Transaction, list[Any]], Outcomes]
-    judge: Callable[[Transaction, list[Any], Session], Settlement | Observing]
+    judge: Callable[[Transaction, list[Any], Session | None], Settlement | Observing]
 
 
 async def named_experiment(
@@ -75,9 +78,9 @@ async def upload(
     """If reading `parts` fails, nothing is applied."""
     experiment = await named_experiment(service, options, kind)
     if experiment and kind == "observations":
-        method = Method(partial(observation_for, experiment), observe, Observing)
+        method = Method(Checker(experiment), Observing)
     else:
-        method = Method(partial(uploaded_claim, service), settle, Settlement)
+        method = Method(partial(uploaded_claim, service), Settlement)
     with (
         scratch_file(service.settings) as file,
         open_draft() if options.dry_run else nullcontext() as draft,
@@ -85,11 +88,10 @@ async def upload(
         spool = Spool(file)
         for rows in parts:
             spool.add(rows)
-            await asyncio.sleep(0)
+            await asyncio.sleep(BREATH)
         run = _Run(service, method, draft)
         try:
-            for numbers, rows_of_slice in _slices(spool):
-                run.tally.add(numbers, await run.apply(rows_of_slice))
+            await run.apply(spool)
         finally:
             if kind == "rewards" and not draft:
                 for outcome, count in run.tally.outcomes.items():
@@ -98,38 +100,41 @@ async def upload(
     if run.rehearsed_corrections:
         receipt["note"] = CORRECTIONS
     # A few rewards at a time come from a program's loop, which a fit after each would slow down.
-    worth = receipt["counted"] if kind == "rewards" and receipt["counted"] < SLICE else None
+    worth = receipt["counted"] if kind == "rewards" and receipt["counted"] < FIRST_SLICE else None
     for touched in run.touched:
         await service.fitter.catch_up(touched, worth)
     return receipt
-
-
-def _slices(spool: Spool) -> Iterator[tuple[list[int], list[Any]]]:
-    for numbers, columns in spool:
-        rows = list(zip(*columns, strict=True))
-        for start in range(0, len(rows), SLICE):
-            yield numbers[start : start + SLICE], rows[start : start + SLICE]
 
 
 class _Run:
     def __init__(self, service: Service, method: Method, draft: Session | None) -> None:
         self._service, self._method, self._draft = service, method, draft
         self._caught_up = self.rehearsed_corrections = False
+        self._size = FIRST_SLICE
         self.tally = Tally()
         self.touched: set[Experiment] = set()
 
-    async def apply(self, rows: list[Any]) -> Outcomes:
-        await asyncio.sleep(0)
+    async def apply(self, spool: Spool) -> None:
+        remaining = chain.from_iterable(zip(*columns, strict=True) for columns in spool)
+        numbers = iter(spool.numbers)
+        while rows := list(islice(remaining, self._size)):
+            self.tally.add(list(islice(numbers, len(rows))), await self._outcomes(rows))
+            await asyncio.sleep(0)
+
+    async def _outcomes(self, rows: list[Any]) -> Outcomes:
         checked = self._check(rows)
-        if not self._caught_up and any(isinstance(each, NotKnownHere) for each in checked):
-            await self._service.writer.refresh()
-            checked, self._caught_up = self._check(rows), True
         sound = [each for each in checked if not isinstance(each, Problem)]
+        faulty = len(sound) < len(rows)
+        if faulty and not self._caught_up and any(isinstance(c, NotKnownHere) for c in checked):
+            self._caught_up = True
+            await self._service.writer.refresh()
+            return await self._outcomes(rows)
         if not sound:
             return checked
-        settled = iter(
-            await (self._rehearse(sound, self._draft) if self._draft else self._write(sound))
-        )
+        outcomes = await (self._rehearse(sound, self._draft) if self._draft else self._write(sound))
+        if not faulty:
+            return outcomes
+        settled = iter(outcomes)
         return [each if isinstance(each, Problem) else next(settled) for each in checked]
 
     def _check(self, rows: list[Any]) -> list[Any]:
@@ -142,14 +147,32 @@ class _Run:
         return checked
 
     async def _write(self, sound: list[Any]) -> Outcomes:
+        def write(transaction: Transaction, items: list[Any]) -> Outcomes:
+            with self._pacing(len(items)):
+                judged = self._method.judge(transaction, items, None)
+                judged.save()
+            return judged.outcomes
+
         self.touched.update([each.experiment for each in sound])
-        outcomes = await self._service.writer.submit(self._method.apply, sound)
+        outcomes = await self._service.writer.submit(write, sound)
         for experiment in self.touched & self._service.history.grown:
             await self._service.history.bound(experiment)
         return outcomes
 
     async def _rehearse(self, sound: list[Any], draft: Session) -> Outcomes:
+        def judge(transaction: Transaction) -> Settlement | Observing:
+            with self._pacing(len(sound)):
+                return self._method.judge(transaction, sound, draft)
+
         self.rehearsed_corrections |= any(each.replace for each in sound)
-        judged = await self._service.writer.run(lambda own: self._method.judge(own, sound, draft))
+        judged = await self._service.writer.run(judge)
         judged.save_draft(draft)
         return judged.outcomes
+
+    @contextmanager
+    def _pacing(self, rows: int) -> Iterator[None]:
+        """Sizes the next slice by this one's time: an order costs several times a click."""
+        started = perf_counter()
+        yield
+        fitting = rows * SLICE_SECONDS / max(perf_counter() - started, 1e-6)
+        self._size = int(min(max(fitting, LEAST_SLICE), MOST_SLICE))

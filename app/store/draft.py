@@ -9,6 +9,14 @@ from sqlalchemy import NullPool, create_engine
 from .session import Session, StorageError
 from .tables import counters, decisions, events, metadata, observations
 
+# Told nothing, SQLite would scan an experiment's events rather than use their index.
+STATISTICS = (
+    "ANALYZE sqlite_master",
+    "INSERT INTO sqlite_stat1 VALUES ('events', 'events', '1000000 1000000 1'), "
+    "('events', 'ix_events_decision', '1000000 1000000 1')",
+    "ANALYZE sqlite_master",
+)
+
 
 @contextmanager
 def open_draft() -> Iterator[Session]:
@@ -25,7 +33,8 @@ def open_draft() -> Iterator[Session]:
         draft.command("PRAGMA cache_size=-16000")
         tables = [decisions, events, observations, counters]
         metadata.create_all(draft.connection, tables, checkfirst=False)
-        draft.command("BEGIN")
+        for command in (*STATISTICS, "BEGIN"):
+            draft.command(command)
         yield draft
     except Error as error:
         raise StorageError(str(error)) from None

@@ -66,7 +66,6 @@ def test_lines_are_the_files_own():
         ("visitor,value,\nann,1,5\n", "Line 2: '5' lies beyond"),
         ("visitor,value\nann,1\nTotal,1\n", "Line 3: 'Total' starts a row of totals"),
         ("shop,visitor,value\n,ann,1\n,Grand total:,1\n", "Line 3: 'Grand total:' starts a row"),
-        ("visitor,value\nann,\n", "Line 2: the cell under 'value' is empty"),
         ('visitor,note\nann,"oops\nbob,x\n', "Line 2: a quote"),
         ('visitor,note\nann,"oops\nbob,"x"\n', "Line 2: a quote"),
         ("visitor,value,id\nann,12.5,1\nbob,1", "Line 3: the file ends after 2 of this row's 3"),
