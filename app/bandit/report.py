@@ -15,6 +15,9 @@ from .revenue_shape import RevenueShape
 from .shapes import BellShape, BetaShape, Shape
 from .winner import verdict
 
+BARELY = 10
+CROWD = 25
+
 
 @dataclass(frozen=True)
 class Standing:
@@ -68,9 +71,15 @@ def judge(
     fit = auto.fit(model, counts, periods) if len(periods.ends) else None
     since = fit.since if fit else 0
     adjusted = since > 0 or timing_misleads(model, counts, periods.cells, periods.kept)
-    belief = fit if fit and adjusted else posterior(model, counts)
+    plain = posterior(model, counts)
+    leader = _leader(model, counts, plain.mean, competing)
+    favourite = _leader(model, counts, fit.mean, competing) if fit else None
+    if adjusted or _is_flattered(model, counts, leader, favourite):
+        leader = favourite
+        # In a crowd that has been served for a while, lucky starts would also fill the table.
+        adjusted |= bool(competing.sum() > CROWD) and len(periods.ends) > 1
+    belief = fit if fit and adjusted else plain
     mean, sd = belief.mean, belief.sd
-    leader = _leader(model, counts, mean, competing)
     won = final = False
     if leader is not None:
         won, final = verdict(model, counts, periods, leader, competing, since, settled_before)
@@ -109,6 +118,17 @@ def _leader(model: Model, counts: Counts, mean: Floats, competing: NDArray[np.bo
         tried = (counts.impressions > 0) | model.own_prior
     arms = np.flatnonzero(competing & tried & ~np.isnan(mean))
     return int(arms[mean[arms].argmax()]) if arms.size else None
+
+
+def _is_flattered(model: Model, counts: Counts, leader: int | None, favourite: int | None) -> bool:
+    """Whether the plain leader is barely tried beside the arm that `auto`'s learned prior favours.
+
+    Beta(1, 1) makes 11% of no click in 7 impressions, which would beat any real ad.
+    """
+    if leader is None or favourite is None:
+        return False
+    trials = counts.hits if model.kind == "gaussian" else counts.impressions
+    return bool(BARELY * trials[leader] < trials[favourite])
 
 
 def _prospects(shape: Shape, mean: Floats, competing: NDArray[np.bool_]) -> tuple[Floats, Floats]:

@@ -71,7 +71,7 @@ def files(bench: Bench) -> None:
         short = on_small()
         target.reset_peak()
         at_rest, long = target.memory(), on_large()
-        detail = f"{long.seconds:.1f} s for {long.answered:,} rows, {short.seconds:.1f} s for {short.answered:,}"
+        detail = ", ".join(f"{run.seconds:.1f} s for {run.answered:,}" for run in (short, long))
         show(f"{job}: time for ten times the rows", f"{long.seconds / short.seconds:.1f}", detail)
         show(f"{job}: memory added", f"{target.memory('VmHWM') - at_rest:.0f} MB")
         show(

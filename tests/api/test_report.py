@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 
@@ -73,6 +75,53 @@ def test_an_arm_that_is_behind_on_each_day_does_not_lead(api, clock):
     observe(api, clock.text(days=-9), a=(2, 100), b=(27, 900))
     report = api.report()
     assert (report["leader"], report["winner"]) == ("b", None)
+
+
+def test_a_barely_tried_arm_does_not_lead_on_the_strength_of_the_default_prior(api):
+    api.create(arms=["a", "b", "new"])
+    observe(api, a=(600, 10_000), b=(300, 10_000), new=(0, 7))
+    report = api.report()
+    assert (report["leader"], report["arms"][2]["mean"]) == ("a", pytest.approx(1 / 9))
+    ok(api.patch("/experiments/ads", json={"state": "stopped"}))
+    assert api.select()["arm"] == "a"
+
+
+def play(api, rates, steps, per_step, rng):
+    """Returns the arms that the last step served."""
+    for _ in range(steps):
+        choices = api.select_many(per_step)
+        api.reward_many(
+            [{"decision": c["decision"]} for c in choices if rng.random() < rates[c["arm"]]]
+        )
+    return Counter(choice["arm"] for choice in choices)
+
+
+def test_among_many_arms_the_leader_is_the_likeliest_and_no_lucky_start(api):
+    rates = {str(i): 0.02 for i in range(200)} | {"best": 0.3}
+    api.create(arms=list(rates), seed=1)
+    play(api, rates, 30, 300, np.random.default_rng(1))
+    report = api.report()
+    assert (
+        report["leader"] == max(report["arms"], key=lambda arm: arm["prob_best"])["name"] == "best"
+    )
+
+
+def test_after_a_change_the_report_agrees_with_auto_and_keeps_the_lifetime_counts(api):
+    api.create(seed=1)
+    rng = np.random.default_rng(1)
+    assert play(api, {"a": 0.2, "b": 0.1}, 60, 200, rng)["a"] > 150
+    assert play(api, {"a": 0.03, "b": 0.1}, 30, 200, rng)["b"] > 150
+    report = api.report()
+    a, b = report["arms"]
+    assert (report["leader"], report["adjusted"], report["impressions"]) == ("b", True, 18_000)
+    assert a["successes"] / a["impressions"] > b["successes"] / b["impressions"]
+
+
+def test_a_new_arm_gets_a_fair_trial_while_rewards_come_in_batches(api):
+    api.create(arms=["a", "b", "c"], seed=1)
+    observe(api, a=(100, 10_000), b=(105, 10_000), c=(95, 10_000))
+    ok(api.post("/experiments/ads/arms", json={"name": "new"}), 201)
+    assert 100 < Counter(choice["arm"] for choice in api.select_many(5000))["new"] < 3500
 
 
 def test_a_winner_is_provisional_until_the_window_has_passed(api, clock):
