@@ -37,7 +37,7 @@ def _either(batch: type[Spec], csv: str) -> dict[str, Any]:
     schema = batch.model_json_schema()
     [rows], [row] = schema["properties"].values(), schema.pop("$defs").values()
     rows["items"] = row
-    text = {"schema": {"type": "string"}, "example": csv}
+    text = {"schema": {"type": "string"}, "examples": {"A file": {"value": csv}}}
     content = {"application/json": {"schema": schema}, "text/csv": text}
     return {"requestBody": {"required": True, "content": content}}
 

@@ -1,0 +1,192 @@
+"""`upload`, `export`, `assign` and `report`, against one real server."""
+
+import csv
+import json
+from datetime import date
+from functools import partial
+from itertools import count
+
+import openpyxl
+import pytest
+from click.testing import CliRunner
+
+from highdraw.cli import main
+from highdraw.lab.server import temporary_server
+from tests.support.api import Api, ok
+from tests.support.commands import assert_adds_up, settings_of
+from tests.support.docs import blocks, run_shell
+from tests.support.uploads import lines, tokens
+
+NAMES = (f"test-{i}" for i in count())
+LINKED = [{"name": name, "url": "https://example.com/sale"} for name in ("=Sale", "Größe; 1")]
+
+
+@pytest.fixture(scope="module")
+def server():
+    with temporary_server() as server, Api(server.url, server.key) as server.api:
+        yield server
+
+
+@pytest.fixture
+def highdraw(server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        arguments = [*map(str, arguments), "--url", server.url]
+        environment = {"HIGHDRAW_KEY": server.key}
+        result = CliRunner().invoke(main, arguments, env=environment, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return run
+
+
+@pytest.fixture
+def name():
+    return next(NAMES)
+
+
+@pytest.fixture
+def create(server, name):
+    return partial(server.api.create, name, sticky=True)
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "list.csv"
+
+
+def test_the_recipes_run(server):
+    here = f'highdraw() {{ command highdraw "$@" --url {server.url}; }}\n'
+    run_shell(here + "".join(blocks("docs/uploads.md", "sh")), server)
+    total = server.api.total
+    assert (total("purchases", "prices"), total("revenue", "prices")) == (1, 254.5)
+    assert (total("impressions", "subjects"), total("successes", "subjects")) == (4000, 1)
+    assert (total("impressions", "banners"), total("successes", "banners")) == (42_300, 584)
+    read = server.data_dir.parent.joinpath
+    mailed = [row for n in "12" for row in read(f"wave{n}.csv").read_text().splitlines()[1:]]
+    listed = read("list.csv").read_text().splitlines()[1:]
+    assert [row.rsplit(",", 3)[0] for row in mailed] == listed
+    assert len(read("decisions.csv").read_text().splitlines()) == 4001
+    assert_adds_up(settings_of(server))
+
+
+def test_upload_lists_rejected_rows_and_fails(highdraw, server, create, name, file):
+    create()
+    file.write_text(lines("decision", *tokens(server.api, 1, experiment=name), *["dnone"] * 12))
+    output = highdraw("upload", file, status=1).output
+    assert "1 counted, 0 duplicate, 12 rejected (12 unknown_decision).\nLine 3: decision" in output
+    assert "And 2 more" in output
+    assert json.loads(highdraw("upload", file, "--json", status=1).stdout)["duplicate"] == 1
+
+
+def test_upload_reads_workbooks_and_json(highdraw, server, create, name, tmp_path):
+    create()
+    book = openpyxl.Workbook()
+    for row in (["June"], ["Day", "Ad", "Impr.", "Clicks"], [date(2026, 6, 1), "a", 1200, 30]):
+        book.active.append(row)
+    book.save("report.xlsx")
+    row = {"id": 1, "arm": "b", "impressions": 100, "successes": 4}
+    (tmp_path / "report.json").write_text(json.dumps({"observations": [row]}))
+    for report in ("report.xlsx", "report.json"):
+        highdraw("upload", report, "--observations", "--experiment", name)
+    assert [arm["successes"] for arm in server.api.arms(name).values()] == [30, 4]
+
+
+def test_upload_names_its_own_option_for_a_doubtful_date(highdraw, create, name, file):
+    create()
+    file.write_text("date,ad,impressions,clicks\n03/04/2026,a,5,1\n")
+    upload = partial(highdraw, "upload", file, "--observations", "--experiment", name)
+    assert "--month-first" in upload(status=1).stderr
+    assert "1 counted" in upload("--month-first").stdout
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8-sig", "utf-16"])
+def test_assign_keeps_the_list_as_it_is_and_can_be_rerun(
+    highdraw, server, create, name, file, encoding
+):
+    create(LINKED, policy="uniform", seed=1)
+    listed = ["Name;E-Mail;Zip", *(f'"Müller; {i}"; M{i}@example.com;00{i}' for i in range(20))]
+    file.write_text(lines(*listed), encoding)
+    written = highdraw("assign", name, file).stdout_bytes
+    assert highdraw("assign", name, file).stdout_bytes == written
+    header, *rows = written.decode(encoding).splitlines()
+    assert header == f"{listed[0]};arm;decision;link"
+    assert all(row.startswith(f"{own};") for row, own in zip(rows, listed[1:], strict=True))
+    cells = list(csv.reader(rows, delimiter=";"))
+    assert {row[3] for row in cells} == {"'=Sale", "Größe; 1"}
+    assert server.api.select(name, visitor="m0@example.com")["decision"] == cells[0][4]
+    assert server.api.get(cells[0][5]).headers["location"] == "https://example.com/sale"
+    assert [server.api.total(field, name) for field in ("impressions", "successes")] == [20, 1]
+
+
+def test_assign_turns_to_utf_8_for_arms_that_the_lists_encoding_lacks(highdraw, create, name, file):
+    create(["春"])
+    file.write_text("email,name\nann@example.com,Renée Müller\n", "cp1252")
+    result = highdraw("assign", name, file, "--link-base", "https://go.example/")
+    assert "Renée Müller,春,d" in result.stdout_bytes.decode("utf-8-sig")
+    assert ",https://go.example/click/d" in result.stdout
+    assert "lead nowhere" in result.stderr
+
+
+def test_assign_reports_rows_that_it_did_not_record(highdraw, server, create, name, file):
+    create(LINKED, default_arm="=Sale")
+    ok(server.api.patch(f"/experiments/{name}", json={"state": "stopped"}))
+    file.write_text("name,email\nAnn,ann@example.com\nBob,\n")
+    result = highdraw("assign", name, file, status=1)
+    assert result.stdout.splitlines()[1:] == [
+        "Ann,ann@example.com,'=Sale,,https://example.com/sale",
+        "Bob,,,,",
+    ]
+    assert "Line 2: served but not counted (stopped)" in result.stderr
+    assert "Line 3: the recipient's cell is empty" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("sticky", "content", "words"),
+    [
+        (False, "email\nann\n", "sticky"),
+        (True, "email,Arm\nann,a\n", "already has 'Arm'"),
+        (True, "name\nann\n", "columns=visitor:"),
+        (True, "email\n", "none to assign"),
+        (True, "email\n" + "ann\n" * 3000 + "bob,extra\n", "Line 3002"),
+    ],
+    ids=range(5),
+)
+def test_a_refused_list_records_and_overwrites_nothing(
+    highdraw, server, create, name, file, sticky, content, words
+):
+    create(sticky=sticky)
+    file.write_text(content)
+    (out := file.with_name("out.csv")).write_text("earlier")
+    assert words in highdraw("assign", name, file, "-o", out, status=1).stderr
+    assert "overwrite" in highdraw("assign", name, file, "-o", file, status=2).stderr
+    assert (out.read_text(), server.api.total("impressions", name)) == ("earlier", 0)
+
+
+def test_export_writes_all_or_nothing(highdraw, server, create, name, file):
+    assert "none is named" in highdraw("export", name, "-o", file, status=1).stderr
+    assert list(file.parent.iterdir()) == []
+    create()
+    server.api.select(name)
+    highdraw("export", name, "-o", file)
+    served = server.api.get(f"/experiments/{name}/decisions").content
+    assert file.read_bytes() == highdraw("export", name).stdout_bytes == served
+
+
+def test_report_shows_the_best_first_and_names_as_text(highdraw, server, create, name):
+    arms = {"worst": 10, "[red]best\x1b[2J": 300, "middle": 100}
+    create(list(arms))
+    rows = [{"id": n, "arm": a, "impressions": 1000, "successes": n} for a, n in arms.items()]
+    ok(server.api.post(f"/experiments/{name}/observations", json={"observations": rows}))
+    verdict, _, _, _, first, second, note = highdraw("report", name, "--top", 2).output.splitlines()
+    assert verdict.startswith(f"{name}: 3,000 impressions. [red]best [2J is the")
+    assert first.split()[:4] == ["[red]best", "[2J", "1,000", "300"]
+    assert (second.split()[0], note) == ("middle", "And 1 more; --top shows them.")
+    assert json.loads(highdraw("report", name, "--json").output) == server.api.report(name)
+
+
+@pytest.mark.parametrize("reward", [{"kind": "gaussian"}, {"kind": "revenue", "cap": 9}])
+def test_report_of_an_experiment_with_no_traffic(highdraw, create, name, reward):
+    create(reward=reward)
+    assert "No arm leads yet" in highdraw("report", name).output
