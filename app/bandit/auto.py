@@ -20,12 +20,12 @@ from .tides import Tide, remove_tide
 # A draw is centred above the mean, by OPTIMISM sqrt(ln(horizon / trials)) standard deviations as
 # in a finite-horizon index, and scattered by only SCATTER of one. Doubt that stems from the tide
 # is scattered more, since only showing arms side by side can settle it.
-OPTIMISM = 0.85
-SCATTER = 0.3
+OPTIMISM = 0.95
+SCATTER = 0.25
 TIDE_SCATTER = 0.7
 # An experiment is taken to run as long again, and on top of that for this many times the prior's
 # worth per arm, but no more than so many decisions.
-HORIZON_PRIORS = 30
+HORIZON_PRIORS = 60
 HORIZON_DECISIONS = 20_000
 # Prior odds that the arms have changed places: at all, and once more after they did.
 FIRST_CHANGE = 1.0

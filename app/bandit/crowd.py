@@ -29,26 +29,27 @@ class Crowd(NamedTuple):
 def learn_crowd(trials: Floats, totals: Floats, assumed: Assumed) -> Crowd:
     """From each arm's trials and total reward, by (run, arm)."""
     if assumed.noise is None:
-        trials = np.maximum(trials, totals)
-        per_hit = (across(trials) + 1) / (across(totals) + 0.5)
-        rough = _typical_rate(trials, totals, per_hit / USUAL_SPREAD**2)
-        noise = rough * (1 - rough)
-        spread = _spread(trials, totals, noise, USUAL_SPREAD**2 * rough * noise)
-        worth = noise / spread
-        typical = _typical_rate(trials, totals, worth)
+        trials = np.maximum(trials, totals)  # taking out a low tide can leave fewer than the hits
+        typical, spread, usual_worth = _rate_prior(trials * assumed.tilt, totals)
+        typical, worth = np.minimum(typical * assumed.tilt, 1 - 1e-15), usual_worth / assumed.tilt
     else:
-        noise = assumed.noise
-        spread = _spread(trials, totals, noise, _gaussian_guess(trials, totals))
-        worth = noise / spread
-        share = worth / (trials + worth) / noise
-        typical = across(share * totals) / np.maximum(across(share * trials), TINY)
+        typical, spread = _gaussian_prior(trials, totals, assumed.noise)
+        usual_worth, worth = 1 / spread, assumed.noise / spread
     prior_mean = np.where(assumed.own, assumed.mean, typical)
     prior_worth = np.where(assumed.own, assumed.worth, worth)
     mean = (totals + prior_worth * prior_mean) / (trials + prior_worth)
-    usual_worth = worth if assumed.noise is None else 1 / spread
-    if assumed.noise is None:
-        noise = np.maximum(mean * (1 - mean), 1e-15)
+    noise = np.maximum(mean * (1 - mean), 1e-15) if assumed.noise is None else assumed.noise
     return Crowd(spread, usual_worth, prior_mean, prior_worth, mean, noise)
+
+
+def _rate_prior(trials: Floats, hits: Floats) -> tuple[Floats, Floats, Floats]:
+    """The mean and variance of true rates, and how many trials that knowledge is worth."""
+    trials = np.maximum(trials, hits)
+    per_hit = (across(trials) + 1) / (across(hits) + 0.5)
+    rough = _typical_rate(trials, hits, per_hit / USUAL_SPREAD**2)
+    noise = np.maximum(rough * (1 - rough), 1e-15)
+    spread = _spread(trials, hits, noise, USUAL_SPREAD**2 * rough * noise)
+    return _typical_rate(trials, hits, noise / spread), spread, noise / spread
 
 
 def _typical_rate(trials: Floats, hits: Floats, worth: Floats) -> Floats:
@@ -57,12 +58,14 @@ def _typical_rate(trials: Floats, hits: Floats, worth: Floats) -> Floats:
     return (across(share * hits) + 0.5) / (across(share * trials) + 1)
 
 
-def _gaussian_guess(trials: Floats, totals: Floats) -> Floats:
-    """Gaussian means can be any number of standard deviations apart, so ask them."""
+def _gaussian_prior(trials: Floats, totals: Floats, noise: Floats) -> tuple[Floats, Floats]:
+    """The mean and variance of true means, which can be any number of noises apart."""
     seen = trials > 0
     means, arms = totals / np.maximum(trials, 1), np.maximum(across(seen), 1)
-    variance = across(seen * (means - across(means) / arms) ** 2) / arms
-    return np.maximum(variance, USUAL_SPREAD**2)
+    apparent = across(seen * (means - across(means) / arms) ** 2) / arms
+    spread = _spread(trials, totals, noise, np.maximum(apparent, USUAL_SPREAD**2))
+    share = 1 / (noise + trials * spread)
+    return across(share * totals) / np.maximum(across(share * trials), TINY), spread
 
 
 def _spread(trials: Floats, totals: Floats, noise: Floats, guess: Floats) -> Floats:

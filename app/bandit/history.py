@@ -3,14 +3,15 @@
 Every array has a leading axis of runs, which the server fills with one.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .beliefs import noise_sd
-from .evidence import Counts, Floats, Model, across
+from .evidence import TINY, Counts, Floats, Model, across
+from .purchases import purchase_size
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,10 +22,11 @@ class Assumed:
     own: NDArray[np.bool_]  # (arms,) whether the next two replace the learned prior
     mean: Floats
     worth: Floats  # in trials
+    tilt: Floats  # the rate to expect of an arm, as a multiple of the usual one
 
     def of_runs(self, runs: NDArray[np.bool_]) -> Self:
         noise = None if self.noise is None else self.noise[runs]
-        return replace(self, noise=noise, mean=self.mean[runs], worth=self.worth[runs])
+        return type(self)(noise, self.own, self.mean[runs], self.worth[runs], self.tilt[runs])
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +51,7 @@ class History:
             totals = (total + inner_tide - hits * origin[..., None]) / unit[..., None]
             return cls(hits, totals, hits.sum(axis=2).mean(axis=0), assumed, origin, unit)
         worth = np.tile(model.alpha + model.beta, (len(hits), 1))
-        assumed = Assumed(None, model.own_prior, model.alpha / worth, worth)
+        assumed = Assumed(None, model.own_prior, model.alpha / worth, worth, _tilt(model, counts))
         trials = np.maximum(impressions + inner_tide, 0)
         return cls(trials, hits, impressions[0].sum(axis=1), assumed)
 
@@ -67,6 +69,15 @@ class History:
         return type(self)(trials, totals, self.sizes[first:], self.assumed.of_runs(runs))
 
 
+def _tilt(model: Model, counts: Counts) -> Floats:
+    """Arms are alike in what they earn, so a dearer one is expected to sell less often."""
+    if model.kind != "revenue":
+        return np.ones_like(np.atleast_2d(counts.hits))
+    logs = np.atleast_2d(np.log(np.maximum(purchase_size(model, counts).mean, TINY)))
+    tilt: Floats = np.exp(np.clip(logs.mean(axis=1, keepdims=True) - logs, -3, 3))
+    return tilt
+
+
 def _standardise(model: Model, counts: Counts) -> tuple[Assumed, Floats, Floats]:
     """An origin and unit that give Gaussian rewards a mean of 0 and a noise of about 1."""
     hits, mean, sd = np.atleast_2d(counts.hits, counts.mean, noise_sd(model, counts))
@@ -80,7 +91,7 @@ def _standardise(model: Model, counts: Counts) -> tuple[Assumed, Floats, Floats]
     worth = np.clip(sd / np.maximum(model.prior_sd or sd, 1e-100), 1e-30, 1e30) ** 2
     prior_mean = np.broadcast_to(np.clip((model.prior_mean - origin) / unit, -1e30, 1e30), sd.shape)
     own = np.full(hits.shape[1], model.prior_sd is not None)
-    return Assumed((sd / unit) ** 2, own, prior_mean, worth), origin, unit
+    return Assumed((sd / unit) ** 2, own, prior_mean, worth, np.ones_like(sd)), origin, unit
 
 
 def over_periods(cells: Floats) -> Floats:

@@ -133,6 +133,7 @@ def _solve(diagonal: Floats, left: Floats, right: Floats, target: Floats) -> Flo
     left = left.swapaxes(1, 2) / (diagonal[..., None] * (1 + 1e-9))
     start: Floats = (target / diagonal)[..., None]
     if arms <= waves:
-        return np.linalg.solve(np.eye(arms) - left @ right, start)[..., 0]
-    start += left @ np.linalg.solve(np.eye(waves) - right @ left, right @ start)
+        start[:] = np.linalg.solve(np.eye(arms) - left @ right, start)
+    else:
+        start += left @ np.linalg.solve(np.eye(waves) - right @ left, right @ start)
     return start[..., 0]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -88,6 +88,27 @@ def normal(arms: int, sd: float) -> Means:
     return lambda rng, runs: rng.normal(0, sd, (runs, arms))
 
 
+def price_test(chances: dict[float, float], sigma: float) -> Scenario:
+    """From each price's chance of a purchase. Baskets vary around the price."""
+    about = "Prices: " + ", ".join(f"{price} sells {p:.1%}" for price, p in chances.items())
+    means = fixed(*(price * chance for price, chance in chances.items()))
+    return Scenario(
+        about, means, 250, 200, 300, "revenue", sigma, tuple(chances), settings={"cap": 1000.0}
+    )
+
+
+def given(means: Sequence[float], sigma: float | None, decisions: int, batch: int) -> Scenario:
+    """Click rates, or with `sigma` Gaussian means. The decisions are cut to whole steps."""
+    batch = min(batch, decisions)
+    listed = ", ".join(f"{mean:g}" for mean in means[:10]) + ", …" * (len(means) > 10)
+    runs = max(20, min(400, 4000 // len(means)))
+    scenario = Scenario(f"Rates {listed}", fixed(*means), decisions // batch, batch, runs)
+    if sigma is None:
+        return scenario
+    about = f"Means {listed} with sigma {sigma:g}"
+    return replace(scenario, about=about, kind="gaussian", sigma=sigma, settings={"sigma": sigma})
+
+
 def headlines(path: Path) -> Scenario:
     """One test per run from the Upworthy Research Archive (Matias, Munger, Le Quere and
     Ebersole, 2021; CC BY 4.0), given as a table with a row for each headline."""
@@ -143,15 +164,6 @@ SCENARIOS = {
     "scores": Scenario(
         "8 Gaussian arms with unknown noise", normal(8, 0.15), 200, 50, runs=200, kind="gaussian"
     ),
-    "pricing": Scenario(
-        "Prices of 10, 14 and 20, bought by 6%, 5% and 2.8%",
-        fixed(10 * 0.06, 14 * 0.05, 20 * 0.028),
-        steps=250,
-        batch=200,
-        runs=300,
-        kind="revenue",
-        sigma=0.8,
-        prices=(10, 14, 20),
-        settings={"cap": 1000.0},
-    ),
+    "pricing": price_test({10: 0.03, 20: 0.02}, sigma=0.5),
+    "price-list": price_test({10: 0.06, 14: 0.05, 20: 0.028}, sigma=0.8),
 }

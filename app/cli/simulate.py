@@ -1,0 +1,184 @@
+"""`highdraw simulate`."""
+
+import json
+import sys
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from .replay import POLICIES, _items, _picture
+
+if TYPE_CHECKING:
+    from ..lab.scenarios import Scenario
+    from ..lab.simulate_results import Comparison
+
+CLICK_SCENARIOS = ("ads", "headlines", "pair", "many", "delay", "churn", "drift", "swing")
+NAMES = (*CLICK_SCENARIOS, "restaurants", "scores", "pricing", "price-list")
+HEADLINES_FILE = "upworthy_headline_tests.csv"
+MOST_ARMS = 10_000
+MOST_BATCH = 100_000
+
+
+def _policies(context: click.Context, option: click.Parameter, text: str) -> list[str]:
+    choice = click.Choice([*POLICIES, "gaussian"])
+    return list(dict.fromkeys(choice.convert(name, option, context) for name in _items(text)))
+
+
+def _numbers(
+    low: float, high: float, context: click.Context, option: click.Parameter, text: str | None
+) -> list[float]:
+    if text is None:
+        return []
+    numbers = [
+        click.FLOAT(item.removesuffix("%"), option, context) / (100 if item.endswith("%") else 1)
+        for item in _items(text)
+    ]
+    if not all(low <= number <= high for number in numbers):
+        raise click.BadParameter(f"each must be from {low:g} to {high:g}; 5% is 0.05 or 5%.")
+    if not 2 <= len(numbers) <= MOST_ARMS:
+        raise click.BadParameter(f"give 2 to {MOST_ARMS:,} numbers, with commas between them.")
+    return numbers
+
+
+@click.command()
+@click.argument("names", nargs=-1, type=click.Choice([*NAMES, "clicks"]), metavar="[SCENARIO]...")
+@click.option("--policies", default="thompson,auto", callback=_policies, help="What to compare.")
+@click.option("--rates", callback=partial(_numbers, 0, 1), help="Your own, as in 0.05,0.04.")
+@click.option("--means", callback=partial(_numbers, -1e12, 1e12), help="Your own Gaussian means.")
+@click.option("--sigma", type=float, help="The noise around --means.  [default: 1]")
+@click.option(
+    "--decisions", type=click.IntRange(1, 10**8), help="With --rates or --means.  [default: 10000]"
+)
+@click.option(
+    "--batch",
+    type=click.IntRange(1, MOST_BATCH),
+    help="Decisions in a step, with --rates or --means.  [default: a 250th of them]",
+)
+@click.option("--lag", type=click.IntRange(0, 10**6), help="Mean steps until a reward arrives.")
+@click.option("--runs", type=click.IntRange(2, 100_000), help="[default: the scenario's own]")
+@click.option("--seed", default=0, type=click.IntRange(0), help="Picks the worlds and the luck.")
+@click.option(
+    "--data",
+    envvar="HIGHDRAW_TEST_DATA",
+    show_envvar=True,
+    type=click.Path(exists=True, path_type=Path),
+    help=f"{HEADLINES_FILE}, or its folder.",
+)
+@click.option(
+    "--plot",
+    "picture",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    callback=_picture,
+    metavar="OUT.png",
+    help="Draw the regret over time.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
+def simulate(
+    names: tuple[str, ...],
+    policies: list[str],
+    rates: list[float],
+    means: list[float],
+    sigma: float | None,
+    decisions: int | None,
+    batch: int | None,
+    lag: int | None,
+    runs: int | None,
+    seed: int,
+    data: Path | None,
+    picture: Path | None,
+    as_json: bool,
+) -> None:
+    """Compare policies in simulated worlds, with no server.
+
+    \b
+    SCENARIO, for clicks: ads (the default), headlines, pair, many, delay,
+      churn, drift, swing, or clicks for all eight
+    For Gaussian rewards: restaurants, scores
+    For revenue: pricing, price-list
+    """
+    from ..lab import simulate_results
+
+    own = _own_scenario(rates, means, sigma, decisions, batch)
+    scenarios = _named_scenarios(names or (() if own else ("ads",)), data) | own
+    for name, scenario in scenarios.items():
+        if "gaussian" in policies and scenario.kind != "revenue":
+            raise click.UsageError(f"The policy gaussian is for revenue, which {name} has not.")
+        scenarios[name] = replace(
+            scenario, runs=runs or scenario.runs, lag=scenario.lag if lag is None else lag
+        )
+    comparisons = _compare(scenarios, policies, seed)
+    results = simulate_results.summarise(comparisons, seed)
+    if as_json:
+        click.echo(json.dumps(results, indent=2))
+    else:
+        simulate_results.show(results)
+    if picture:
+        try:
+            simulate_results.plot(picture, comparisons)
+        except OSError as error:
+            raise click.FileError(str(picture), error.strerror) from None
+
+
+def _own_scenario(
+    rates: list[float],
+    means: list[float],
+    sigma: float | None,
+    decisions: int | None,
+    batch: int | None,
+) -> dict[str, "Scenario"]:
+    from ..lab.scenarios import given
+
+    if rates and means:
+        raise click.UsageError("Give --rates or --means, not both.")
+    if sigma is not None and not (means and 1e-12 <= sigma <= 1e12):
+        raise click.UsageError("--sigma goes with --means, and is from 1e-12 to 1e12.")
+    if not rates and not means:
+        if decisions or batch:
+            raise click.UsageError("--decisions and --batch go with --rates or --means.")
+        return {}
+    decisions = decisions or 10_000
+    batch = batch or min(max(1, decisions // 250), MOST_BATCH)
+    return {"yours": given(rates or means, (sigma or 1.0) if means else None, decisions, batch)}
+
+
+def _named_scenarios(names: tuple[str, ...], data: Path | None) -> dict[str, "Scenario"]:
+    from ..files import FileError
+    from ..lab.scenarios import SCENARIOS, headlines
+
+    wanted = [each for name in names for each in (CLICK_SCENARIOS if name == "clicks" else [name])]
+    known = dict(SCENARIOS)
+    if "headlines" in wanted:
+        path = data / HEADLINES_FILE if data and data.is_dir() else data
+        missing = f"headlines needs the Upworthy Research Archive's {HEADLINES_FILE}: see --data."
+        if path and path.exists():
+            try:
+                known["headlines"] = headlines(path)
+            except FileError as error:
+                raise click.ClickException(f"{path}: {error}") from None
+        elif set(wanted) == {"headlines"}:
+            raise click.ClickException(missing)
+        else:
+            click.echo(f"Skipped: {missing}", err=True)
+    return {name: known[name] for name in wanted if name in known}
+
+
+def _compare(
+    scenarios: dict[str, "Scenario"], policies: list[str], seed: int
+) -> list["Comparison"]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from ..lab.simulate import simulate as run
+    from ..lab.simulate_results import Comparison
+
+    total = len(policies) * sum(scenario.runs * scenario.steps for scenario in scenarios.values())
+    quiet = not sys.stderr.isatty()
+    with Progress(console=Console(stderr=True), transient=True, disable=quiet) as progress:
+        advance = partial(progress.advance, progress.add_task("Simulating", total=total))
+        return [
+            Comparison(name, scenario, {p: run(scenario, p, seed, advance) for p in policies})
+            for name, scenario in scenarios.items()
+        ]
