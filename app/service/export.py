@@ -11,6 +11,7 @@ from ..files.writer import format_cell
 from ..store import log
 from .core import Service
 from .experiment import Experiment
+from .turns import give_way
 
 # No heading but `decision` and `value` means anything to an upload, so it can be sent back.
 HEADINGS = ("decision", "arm", "decided_at", "seen", "value", "rewarded_at", "visitor_hash")
@@ -32,6 +33,7 @@ async def decisions_csv(service: Service, experiment: Experiment) -> AsyncIterat
             arms[arm] = format_rows([[experiment.arms[arm].name]]).removesuffix("\r\n")
         yield _lines(service, experiment.id, arms, rows).encode()
         after = rows[-1][0]
+        await give_way()
 
 
 def _lines(service: Service, experiment: int, arms: dict[int, str], rows: list[list[Any]]) -> str:

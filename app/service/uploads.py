@@ -4,7 +4,6 @@ All of it runs on the event loop, in short steps. A thread that parsed meanwhile
 loop queue for the GIL after every socket call and every row that it writes.
 """
 
-import asyncio
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -25,6 +24,7 @@ from .problems import NotKnownHere, Problem, invalid
 from .receipts import Receipt, Tally
 from .settling import Settlement, Status
 from .spool import Rows, Spool, scratch_file
+from .turns import give_way
 from .validation import Spec
 
 __all__ = ["Kind", "Receipt", "UploadOptions", "upload"]
@@ -35,7 +35,6 @@ Outcomes = Sequence[Status | Problem]
 MOST_ROWS = 2_000_000
 SLICE_SECONDS = 0.012  # in the transaction; checking the rows and the commit come on top
 LEAST_SLICE, FIRST_SLICE, MOST_SLICE = 200, 500, 2000
-BREATH = 0.001  # a select takes several turns of the loop, and should not wait at each
 CORRECTIONS = "A correction's value is the new total, not the amount refunded."
 
 
@@ -88,7 +87,7 @@ async def upload(
         spool = Spool(file)
         for rows in parts:
             spool.add(rows)
-            await asyncio.sleep(BREATH)
+            await give_way()
         run = _Run(service, method, draft)
         try:
             await run.apply(spool)
@@ -119,7 +118,7 @@ class _Run:
         numbers = iter(spool.numbers)
         while rows := list(islice(remaining, self._size)):
             self.tally.add(list(islice(numbers, len(rows))), await self._outcomes(rows))
-            await asyncio.sleep(0)
+            await give_way()
 
     async def _outcomes(self, rows: list[Any]) -> Outcomes:
         checked = self._check(rows)
