@@ -111,7 +111,8 @@ class Table:
             self._check_limit(count, batch[-1][0])
             if self._reads_all:
                 self._refuse_unnamed_values(records)
-            if records:
+            # A server, which sets a limit, must get its turn even amid millions of empty lines.
+            if records or self._max_rows:
                 values = {c.name: self._read(c, readers[c.name], records) for c in self._columns}
                 yield Chunk([line for line, _, _ in records], values, records)
 

@@ -35,6 +35,7 @@ CLEAR_FORMATS = ["%Y %m %d"] + [
 ]
 DAY_FIRST, MONTH_FIRST = ["%d %m %Y", "%d %m %y"], ["%m %d %Y", "%m %d %y"]
 FORMATS = {True: DAY_FIRST, False: MONTH_FIRST, None: [*DAY_FIRST, *MONTH_FIRST, "%y %m %d"]}
+SHAPES = {layout: re.sub("%[my]", "%d", layout) for layout in CLEAR_FORMATS + FORMATS[None]}
 NOT_A_TIME = "is not a date or time. Write it like 2026-03-31 or 2026-03-31T14:30:00Z."
 
 
@@ -113,9 +114,16 @@ def _midnight(text: str, day_first: bool | None) -> int:
     return midnight
 
 
+def _word_shape(word: str) -> str:
+    if word.isdecimal():
+        return "%Y" if len(word) == 4 else "%d"
+    return "%b" if len(word) == 3 else "%B"
+
+
 def _days(text: str, formats: list[str]) -> set[date]:
-    days = set()
-    for layout in formats:
+    # strptime keeps only five formats compiled, so it is asked only about those of this shape.
+    days, shape = set(), " ".join(map(_word_shape, text.split()))
+    for layout in (layout for layout in formats if SHAPES[layout] == shape):
         with suppress(ValueError):
             days.add(datetime.strptime(text, layout).replace(tzinfo=UTC).date())
     return days

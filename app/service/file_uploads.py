@@ -45,8 +45,8 @@ def _rewards(service: Service, table: Table, options: UploadOptions) -> Iterator
     has_value = "value" in table.found
     may_lack_value = has_value
     for chunk in table:
-        tokens, visitors = chunk["decision"], chunk["visitor"]
-        names = [name or options.experiment for name in chunk["experiment"]]
+        tokens, names, ids = (_texts(table, chunk, n) for n in ("decision", "experiment", "id"))
+        names, visitors = [name or options.experiment for name in names], chunk["visitor"]
         may_lack_value = may_lack_value or _any_binary(service, tokens, names, table)
         if "visitor" in table.found:
             # A list that `assign` wrote has both, and the decision is the more exact.
@@ -56,7 +56,6 @@ def _rewards(service: Service, table: Table, options: UploadOptions) -> Iterator
         at, whole_day = _times(chunk)
         replacing = [options.replace or bool(flag) for flag in chunk["replace"]]
         blank = [has_value and value is None for value in values]
-        ids = _ids(table, chunk)
         yield Rows(
             chunk.lines, [tokens, names, visitors, values, ids, at, replacing, whole_day, blank]
         )
@@ -100,11 +99,10 @@ def _observations(table: Table, columns: list[Column], options: UploadOptions) -
         if column.kind in ("count", "number"):
             table.require(column.name)
     for chunk in table:
+        texts = [_texts(table, chunk, name) for name in ("id", "arm")]
         numbers = [_amounts(table, chunk, name) for name in ("impressions", "successes", "value")]
         replacing = [options.replace] * len(chunk)
-        yield Rows(
-            chunk.lines, [_ids(table, chunk), chunk["arm"], *numbers, *_times(chunk), replacing]
-        )
+        yield Rows(chunk.lines, [*texts, *numbers, *_times(chunk), replacing])
 
 
 def _require(table: Table, reason: str, *names: str) -> None:
@@ -114,10 +112,10 @@ def _require(table: Table, reason: str, *names: str) -> None:
         raise FileError(f"{error} {reason}") from None
 
 
-def _ids(table: Table, chunk: Chunk) -> list[Any]:
-    if max(map(len, filter(None, chunk["id"])), default=0) > LONGEST_TEXT:
-        _each(table, chunk, "id", checked_text, chunk["id"])
-    return chunk["id"]
+def _texts(table: Table, chunk: Chunk, name: str) -> list[Any]:
+    if max(map(len, filter(None, chunk[name])), default=0) > LONGEST_TEXT:
+        _each(table, chunk, name, checked_text, chunk[name])
+    return chunk[name]
 
 
 def _amounts(table: Table, chunk: Chunk, name: str) -> list[Any]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import NotRequired
 
 from typing_extensions import TypedDict
@@ -39,9 +40,12 @@ class Tally:
 
     def add(self, numbers: Sequence[int], outcomes: Sequence[Status | Problem]) -> None:
         self.outcomes.update([o.code if isinstance(o, Problem) else o for o in outcomes])
-        for row, outcome in zip(numbers, outcomes, strict=True):
-            if isinstance(outcome, Problem) and len(self._problems) < PROBLEMS_LISTED:
-                self._problems.append({"row": row, "code": outcome.code, "detail": outcome.detail})
+        rejected = [
+            RowProblem(row=row, code=outcome.code, detail=outcome.detail)
+            for row, outcome in zip(numbers, outcomes, strict=True)
+            if isinstance(outcome, Problem)
+        ]
+        self._problems = sorted(self._problems + rejected, key=itemgetter("row"))[:PROBLEMS_LISTED]
 
     def receipt(self) -> Receipt:
         by_code = dict(self.outcomes)

@@ -3,17 +3,23 @@
 import gzip
 import marshal
 import zlib
-from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from heapq import merge
+from itertools import chain, islice
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, NamedTuple
 
 from ..settings import Settings
 from .problems import Problem, storage_problem
+from .turns import give_way
 
 MIB = 1 << 20
 GZIP = b"\x1f\x8b"
+RUN, BLOCK = 10_000, 100
+
+Numbered = tuple[int, tuple[Any, ...]]
+Place = tuple[int, int]
 
 
 class Rows(NamedTuple):
@@ -65,15 +71,36 @@ def unzipped(file: IO[bytes], spare: IO[bytes], limit: int) -> IO[bytes]:
 
 class Spool:
     def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        self._sizes: list[int] = []
-        self.numbers = array("I")
+        self._file, self._end = file, 0
+        self._parts: list[Place] = []
 
     def add(self, rows: Rows) -> None:
-        self.numbers.extend(rows.numbers)
-        self._sizes.append(self._file.write(marshal.dumps(rows.columns)))
+        self._parts.append(self._write(tuple(rows)))
 
-    def __iter__(self) -> Iterator[list[list[Any]]]:
-        self._file.seek(0)
-        for size in self._sizes:
-            yield marshal.loads(self._file.read(size))
+    def in_order(self) -> Iterator[Numbered]:
+        parts = map(self._read, self._parts)
+        return chain.from_iterable(
+            zip(numbers, zip(*columns, strict=True), strict=True) for numbers, columns in parts
+        )
+
+    async def by_first_field(self) -> Iterator[Numbered]:
+        """A stable merge sort on disk, which holds one run, and then one block of each."""
+        rows, runs = self.in_order(), []
+        while run := sorted(islice(rows, RUN), key=_first_field):
+            await give_way()
+            runs.append([self._write(run[i : i + BLOCK]) for i in range(0, len(run), BLOCK)])
+            await give_way()
+        return merge(*(chain.from_iterable(map(self._read, run)) for run in runs), key=_first_field)
+
+    def _write(self, value: Any) -> Place:
+        start = self._file.seek(self._end)
+        self._end += self._file.write(marshal.dumps(value))
+        return start, self._end
+
+    def _read(self, place: Place) -> Any:
+        start = self._file.seek(place[0])
+        return marshal.loads(self._file.read(place[1] - start))
+
+
+def _first_field(row: Numbered) -> Any:
+    return row[1][0]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice
+from itertools import islice, pairwise
 from time import perf_counter
 from typing import Any, Literal
 
@@ -16,14 +16,14 @@ from ..metrics import REWARDS
 from ..store.draft import open_draft
 from ..store.session import Session
 from ..store.transaction import Transaction
-from .claims import uploaded_claim
+from .claims import Reward, uploaded_claim
 from .core import Service
 from .experiment import Experiment
 from .observations import Checker, Observing
 from .problems import NotKnownHere, Problem, invalid
 from .receipts import Receipt, Tally
 from .settling import Settlement, Status
-from .spool import Rows, Spool, scratch_file
+from .spool import Numbered, Rows, Spool, scratch_file
 from .turns import give_way
 from .validation import Spec
 
@@ -84,13 +84,10 @@ async def upload(
         scratch_file(service.settings) as file,
         open_draft() if options.dry_run else nullcontext() as draft,
     ):
-        spool = Spool(file)
-        for rows in parts:
-            spool.add(rows)
-            await give_way()
+        rows = await _spooled(Spool(file), parts, kind)
         run = _Run(service, method, draft)
         try:
-            await run.apply(spool)
+            await run.apply(rows)
         finally:
             if kind == "rewards" and not draft:
                 for outcome, count in run.tally.outcomes.items():
@@ -105,6 +102,24 @@ async def upload(
     return receipt
 
 
+async def _spooled(spool: Spool, parts: Iterable[Rows], kind: Kind) -> Iterator[Numbered]:
+    """Rewards in a scattered order are sorted, or each would cost a page written to the disk.
+
+    That changes no outcome if each row names its decision and no id ties it to another row.
+    """
+    sample, sortable = [], kind == "rewards"
+    for rows in parts:
+        if rows.numbers:
+            spool.add(rows)
+            if sortable:
+                fields = dict(zip(Reward._fields, rows.columns, strict=True))
+                sortable = all(fields["decision"]) and not any(fields["id"])
+                sample.append(fields["decision"][0])
+        await give_way()
+    scattered = sortable and sum(a > b for a, b in pairwise(sample)) > len(sample) / 4
+    return await spool.by_first_field() if scattered else spool.in_order()
+
+
 class _Run:
     def __init__(self, service: Service, method: Method, draft: Session | None) -> None:
         self._service, self._method, self._draft = service, method, draft
@@ -113,11 +128,10 @@ class _Run:
         self.tally = Tally()
         self.touched: set[Experiment] = set()
 
-    async def apply(self, spool: Spool) -> None:
-        remaining = chain.from_iterable(zip(*columns, strict=True) for columns in spool)
-        numbers = iter(spool.numbers)
-        while rows := list(islice(remaining, self._size)):
-            self.tally.add(list(islice(numbers, len(rows))), await self._outcomes(rows))
+    async def apply(self, remaining: Iterator[Numbered]) -> None:
+        while part := list(islice(remaining, self._size)):
+            outcomes = await self._outcomes([row for _, row in part])
+            self.tally.add([number for number, _ in part], outcomes)
             await give_way()
 
     async def _outcomes(self, rows: list[Any]) -> Outcomes:

@@ -162,6 +162,21 @@ def test_a_dry_run_gives_the_real_receipt_and_changes_nothing(worker, api, clock
     assert_adds_up(worker.settings)
 
 
+def test_rows_in_a_scattered_order_keep_their_order_for_each_decision(api):
+    api.create(reward={"kind": "gaussian"}, policy="uniform")
+    backwards = tokens(api, 6000)[::-1]
+    rows = [f"{token},{value}" for value in (2, 1) for token in backwards]
+    receipt = upload(api, lines("decision,value", *rows))
+    assert tally(receipt) == (6000, 0, {"conflict": 6000})
+    assert [problem["row"] for problem in receipt["problems"]] == list(range(6002, 6102))
+    assert [arm["mean"] for arm in api.arms().values()] == pytest.approx([2, 2])
+
+
+def test_thousands_of_empty_lines_are_no_rows(api):
+    api.create()
+    assert tally(upload(api, lines("decision", *[""] * 5000, *tokens(api, 1)))) == (1, 0, {})
+
+
 def test_files_past_a_limit_are_refused(api):
     bomb = gzip.compress(b"\n" * (1 << 20)) * 257
     refused(send(api, bomb), 413, "too_large", "256 MiB")
