@@ -12,6 +12,7 @@ from .maintenance import admin_key, backup, check, move
 from .replay import replay
 from .report import report
 from .serve import serve
+from .simulate import simulate
 from .upload import upload
 
 
@@ -21,17 +22,10 @@ def main() -> None:
     """Highdraw picks which ad to show, and learns from the clicks."""
 
 
-for command in (
-    serve,
-    backup,
-    check,
-    move,
-    admin_key,
-    upload,
-    export,
-    assign,
-    report,
-    replay,
-    demo,
+for commands in (
+    (serve, backup, check, move, admin_key),
+    (upload, export, assign, report),
+    (replay, simulate, demo),
 ):
-    main.add_command(command)
+    for command in commands:
+        main.add_command(command)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from highdraw.bandit.comparisons import FIELDS, kept_after_merge
 from highdraw.bandit.evidence import Model
+from highdraw.bandit.periods import merges_of
 from highdraw.bandit.report import summarise
 from scripts.winner_rates import HOUR, Experiment
 
@@ -39,10 +39,8 @@ def amounts(kind, table, **settings):
 
 
 def pool(experiment, first, last):
-    periods, run = experiment.periods, slice(first, last + 1)
-    kept = periods.kept[run].sum(axis=0)
-    kept[:, -FIELDS:] = kept_after_merge(experiment.model, periods.cells[run], periods.kept[run])
-    experiment.merge(first, last, kept)
+    evidence = experiment.model, experiment.counts, experiment.periods
+    experiment.merge(*merges_of(*evidence, [slice(first, last + 1)])[0])
     return experiment
 
 
