@@ -20,9 +20,11 @@ from .tides import Tide, remove_tide
 # A draw is centred above the mean, by OPTIMISM sqrt(ln(horizon / trials)) standard deviations as
 # in a finite-horizon index, and scattered by only SCATTER of one. Doubt that stems from the tide
 # is scattered more, since only showing arms side by side can settle it.
-OPTIMISM = 0.95
+OPTIMISM = 0.92
 SCATTER = 0.25
 TIDE_SCATTER = 0.7
+# The unluckiest 40% of an arm's draws get no optimism, so hope alone never wins all the traffic.
+SOBER_BELOW = -0.25
 # An experiment is taken to run as long again, and on top of that for this many times the prior's
 # worth per arm, but no more than so many decisions.
 HORIZON_PRIORS = 60
@@ -46,10 +48,10 @@ class Fit:
     _tries: Floats | None  # impressions, while some Gaussian arm has no observation
 
     def draw(self, rng: Rng, arms: Arms) -> Floats:
-        centre = self._centre[arms]
-        scores = rng.standard_normal(centre.shape)
-        scores *= self._scatter[arms]
-        scores += centre
+        plain = self._plain[arms]
+        luck = rng.standard_normal(plain.shape)
+        scores = np.where(luck > SOBER_BELOW, self._centre[arms], plain)
+        scores += luck * self._scatter[arms]
         return scores if self._tries is None else unobserved_first(scores, self._tries[arms], rng)
 
     def add_silence(self, arm: Arm, count: int = 1) -> None:
@@ -98,7 +100,9 @@ def fit(model: Model, counts: Counts, periods: Periods) -> Fit:
         judged_by_prior = (model.prior_sd is not None) & (counts.impressions < FIRST_TRIES)
         guess = np.where((counts.hits > 0) | judged_by_prior, guess, np.nan)
         tries = counts.impressions.copy()
-    centre = guess + optimism * doubt
+    bonus = optimism * doubt
+    # Only differences in optimism matter, and the best-known arm should have none to lose.
+    centre = guess + (bonus - bonus.min(axis=-1, keepdims=True))
     return Fit(mean, sd, int(since.max()), guess, centre, scatter * doubt, worth, tries)
 
 

@@ -80,11 +80,12 @@ def _step(history: History, tide: Tide) -> Floats:
 
 
 def _lagging(history: History, tide: Tide, calm: Floats) -> Floats:
-    """Log likelihood that the latest rewards are on their way, with a random or a fixed lag."""
+    """Log likelihood that the latest rewards are on their way: each with a random lag, or all
+    since some moment, as between uploads."""
     ages = np.append(np.cumsum(history.sizes[::-1])[::-1], 0)
-    lags = LAGS * history.size
-    waiting = -np.diff(np.concatenate([-lags * np.exp(-ages / lags), np.minimum(ages, lags)]))
-    share = across(waiting) / history.size
+    lags, cutoffs = LAGS * history.size, ages[1:-1, None]
+    waiting = -np.diff(np.concatenate([-lags * np.exp(-ages / lags), np.minimum(ages, cutoffs)]))
+    share = np.minimum(across(waiting) / history.size, 0.99)
     dips = (share * history.sizes - waiting) / (1 - share) @ tide.waves.shapes.T
     match, energy = _match(tide, dips)
     noise = tide.noise[..., None]
