@@ -3,6 +3,8 @@
 Each command imports what it needs when it runs, so that `--help` answers at once.
 """
 
+import os
+
 import click
 
 from .assign import assign
@@ -20,6 +22,8 @@ from .upload import upload
 @click.version_option(package_name="highdraw")
 def main() -> None:
     """Highdraw picks which ad to show, and learns from the clicks."""
+    # Our matrices are small, and OpenBLAS's idle threads spin on the other cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 for commands in (

@@ -26,7 +26,7 @@ class Upkeep:
         return [
             _every(0.25, self._reload_admin_key),
             _every(1, self._save_unrecorded),
-            _every(0.05, self._merge_periods),
+            _every(0.25, self._merge_periods),
             _every(0.25, self._finish_deletions),
             _every(PRUNE_SECONDS, self._prune),
         ]
