@@ -48,12 +48,13 @@ def encoding_of(source: IO[bytes]) -> str:
 
 def least_rows(source: IO[bytes], encoding: str, limit: int) -> int:
     """A quick count that is never too high, so that a file far past `limit` need not be parsed."""
-    rows = 1
+    rows, last = 1, b""
     if not encoding.startswith("utf-16") and source.seek(0, 2) > 2 * limit:
         for block in _blocks(source):
             if b'"' in block or rows > limit + BLOCK:  # After a quote, a line may not be a row.
                 break
-            rows += len(ROW_START.findall(block))
+            rows += len(ROW_START.findall(last + block))
+            last = block[-1:]
     return rows
 
 
