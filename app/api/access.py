@@ -20,8 +20,10 @@ def admit(call: Call, role: Role, keyless: bool) -> None:
     """Sets the call's `key` or its `guest`, or refuses it."""
     if b"authorization" in call.headers:
         scheme, _, secret = call.headers[b"authorization"].partition(b" ")
+        if scheme.lower() != b"bearer":
+            raise Problem("unauthorized", "Authorization: write the word Bearer before the key.")
         call.key = call.service.keyring.find(digest(secret.strip()))
-        if call.key is None or scheme.lower() != b"bearer":
+        if call.key is None:
             raise NotKnownHere(
                 "unauthorized", "Authorization: the key is wrong or revoked. Send Bearer KEY."
             )

@@ -6,11 +6,10 @@ from fastapi import Depends
 from starlette.types import Receive, Scope
 
 from ..service.core import Service
+from ..service.fields import MIB
 from ..service.guests import Guest
 from ..service.keys import Key
 from ..service.problems import Problem, invalid
-
-MIB = 1 << 20
 
 
 class Call:

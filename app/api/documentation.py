@@ -4,13 +4,15 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from ..service.problems import ProblemDocument
+from ..service.problems import STATUSES, ProblemDocument
 from .errors import MEDIA_TYPE
 
 DESCRIPTION = (
     "Ask `/select` which arm to show, and tell `/reward` what came of it. To try a call, press "
     "**Authorize** and paste a key; the first is in `admin.key`, in the data folder."
 )
+# Not "4XX", which the page at /docs would show as undocumented.
+_STATUSES = [str(status) for status in sorted(set(STATUSES.values()) - {500})]
 _PROBLEM = {
     "description": "Refused, and nothing has changed",
     "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/ProblemDocument"}}},
@@ -26,5 +28,5 @@ def complete(document: dict[str, Any]) -> dict[str, Any]:
     for operations in document["paths"].values():
         for operation in operations.values():
             operation["responses"].pop("422", None)
-            operation["responses"] |= {"4XX": _PROBLEM, "503": _PROBLEM}
+            operation["responses"] |= dict.fromkeys(_STATUSES, _PROBLEM)
     return document

@@ -17,11 +17,12 @@ from fastapi.utils import deep_dict_update
 from pydantic_core import to_json
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from ..service.fields import MIB
 from ..service.problems import NotKnownHere
 from ..service.specs import Role
 from ..service.validation import Spec
 from .access import admit, listed_origin
-from .call import MIB, Call
+from .call import Call
 from .errors import problem_response
 
 Function = TypeVar("Function", bound=Callable[..., Awaitable[Any]])

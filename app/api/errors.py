@@ -22,7 +22,8 @@ def as_problem(error: Exception) -> Problem:
         case HTTPException(status_code=404):
             return Problem("not_found", "Nothing is at this address. /docs lists the calls.")
         case HTTPException(status_code=405):
-            return Problem("method_not_allowed", "This address takes another method: see /docs.")
+            allowed = (error.headers or {}).get("Allow", "GET")
+            return Problem("method_not_allowed", f"This address takes {allowed}. See /docs.")
         case HTTPException():
             return invalid(str(error.detail))
     log.error("A request failed", exc_info=error)

@@ -8,10 +8,11 @@ from fastapi import Path, Query
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from ..service import editing, views
+from ..service.fields import MIB
 from ..service.reports import HistoryView, Report, report_view
 from ..service.specs import ArmPatch, ArmSpec, ExperimentPatch, ExperimentSpec, Page
 from ..service.views import ArmView, ExperimentList, ExperimentView
-from .call import MIB, Caller
+from .call import Caller
 from .endpoint import Endpoints
 
 endpoints = Endpoints("Experiments")
@@ -73,7 +74,7 @@ async def change_experiment(call: Caller, name: Name, body: ExperimentPatch) -> 
     return views.experiment_view(await editing.change_experiment(call.service, name, body))
 
 
-@endpoints.add("DELETE", "/experiments/{name}", "edit", status=204)
+@endpoints.add("DELETE", "/experiments/{name}", "admin", status=204)
 async def delete_experiment(call: Caller, name: Name) -> None:
     """Delete an experiment and its log, for good."""
     await editing.delete_experiment(call.service, name)

@@ -8,11 +8,11 @@ from typing_extensions import TypedDict
 
 from ..service import rewarding, selecting
 from ..service.calls import ImpressionCall, RewardCall, SelectBatch, SelectCall, SlateCall
-from ..service.problems import Problem
+from ..service.fields import MIB
 from ..service.rewarding import Outcome
 from ..service.selecting import Choice, Failure
 from .access import admit_anyone
-from .call import MIB, Caller
+from .call import Caller
 from .endpoint import Endpoints
 
 endpoints = Endpoints("Serving")
@@ -77,15 +77,7 @@ async def select_batch(call: Caller, body: SelectBatch) -> Results:
 
     One that fails leaves an `error` in its place.
     """
-    calls = [item if type(item) is SelectCall else _refusal(item) for item in body.requests]
-    return {"results": await selecting.select_many(call.service, calls)}
-
-
-def _refusal(item: object) -> SelectCall | Problem:
-    try:
-        return SelectCall.from_values(item)
-    except Problem as problem:
-        return problem
+    return {"results": await selecting.select_many(call.service, body.requests)}
 
 
 @endpoints.add("POST", "/impression", "serve", keyless=True, examples={"Seen": {"decision": TOKEN}})

@@ -18,6 +18,7 @@ from ..service.validation import Spec
 from .call import Call, Caller
 from .endpoint import Endpoints
 from .experiments import Name
+from .serving import TOKEN
 
 endpoints = Endpoints("Files")
 
@@ -29,7 +30,6 @@ FILE_TYPES = (
     b"application/x-gzip",
     b"application/vnd.ms-excel",  # what Windows calls a .csv
 )
-TOKEN = "paste a decision from /select"
 
 
 def _either(batch: type[Spec], csv: str) -> dict[str, Any]:

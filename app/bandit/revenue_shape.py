@@ -66,8 +66,8 @@ def _rough_quantiles(alpha: Floats, beta: Floats, steps: Floats) -> Floats:
     def log_gamma(shape: Floats, score: Floats) -> Floats:
         up, down = np.maximum(score, 0), np.minimum(score, 0)
         root = np.sqrt(shape + 0.5)
-        logs: Floats = 2 * np.log(root) + 3 * np.log1p(up / root / 3) + down / root
-        return logs - down**2 / shape / 3
+        logs = 2 * np.log(root) + 3 * np.log1p(up / root / 3) + down / root - down**2 / shape / 3
+        return np.asarray(logs)
 
     share = (beta + 0.5) / (alpha + beta + 1)
     return log_gamma(alpha, steps * np.sqrt(share)) - log_gamma(beta, -steps * np.sqrt(1 - share))

@@ -31,7 +31,7 @@ class Arm:
     @classmethod
     def from_row(cls, row: Sequence[Any]) -> Self:
         position, name, payload, url, alpha, beta, state, starts_at, ends_at = row
-        prior = None if alpha is None else Prior(alpha=alpha, beta=beta)
+        prior = None if alpha is None else Prior.model_construct(alpha=alpha, beta=beta)
         size = len(f"{name}{payload}{url}".encode())
         state = cast(ArmState, intern(state))
         return cls(position, name, from_json(payload), url, prior, state, starts_at, ends_at, size)

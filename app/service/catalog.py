@@ -52,7 +52,7 @@ class Catalog:
                 if known:
                     del self.by_id[id], self.by_name[known.name]
                 continue
-            config = Configuration.model_validate_json(settings)
+            config = Configuration.from_stored(settings)
             self.origins.update(config.origins)
             if known:
                 known.configure(config)

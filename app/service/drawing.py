@@ -1,6 +1,8 @@
 """Choosing arms from memory. Nothing here waits."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,8 @@ from .problems import Problem, invalid
 from .unrecorded import Reason
 
 UNDRAWN = -1
+# A decision's id, its arm, and whether it is new. None if the experiment has been deleted.
+Recorded = tuple[int, int, bool] | None
 
 
 @dataclass(slots=True, eq=False)
@@ -23,7 +27,7 @@ class Pick:
     candidates: Arms
     visitor: int | None
     unrecorded: Reason | None
-    held: bool  # counted in `experiment.pending`
+    held: Sampler | None  # which has counted it as a silence, as `experiment.pending` has
 
 
 class Generators:
@@ -102,12 +106,14 @@ def hold(experiment: Experiment, sampler: Sampler, arm: int) -> None:
     sampler.add_silence(arm)
 
 
-def release(picks: list[Pick]) -> None:
-    """The picks are now either in the counts or withdrawn."""
-    for pick in picks:
+def release(picks: list[Pick], recorded: Sequence[Recorded]) -> None:
+    """The picks are now in the counts, or else never will be."""
+    for pick, result in zip_longest(picks, recorded):
         if pick.held:
             experiment = pick.experiment
             if (count := experiment.pending.pop(pick.arm)) > 1:
                 experiment.pending[pick.arm] = count - 1
             if not experiment.needs_fit:
                 experiment.sampler = None
+            elif not (result and result[2]):
+                pick.held.add_silence(pick.arm, -1)

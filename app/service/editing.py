@@ -67,10 +67,11 @@ async def change_experiment(service: Service, name: str, patch: ExperimentPatch)
 async def delete_experiment(service: Service, name: str) -> None:
     """Frees the name at once. Upkeep removes the rows, a slice at a time."""
 
-    def delete(transaction: Transaction, id: int, _: Configuration) -> None:
+    def delete(transaction: Transaction) -> None:
+        id, _ = _stored(transaction, name)
         definitions.change_experiment(transaction, id, name=None, settings="{}")
 
-    await _edit(service, name, delete)
+    await service.writer.run(delete)
 
 
 async def add_arm(service: Service, name: str, spec: ArmSpec) -> tuple[Experiment, Arm]:
@@ -118,15 +119,21 @@ async def change_arm(
 async def _edit(
     service: Service, name: str, job: Callable[[Transaction, int, Configuration], T]
 ) -> tuple[Experiment, T]:
-    def run(transaction: Transaction) -> T:
-        id, settings = definitions.find_experiment(transaction, name) or (0, None)
-        if settings is None:
-            raise unknown_experiment(name)
-        return job(transaction, id, Configuration.model_validate_json(settings))
+    def run(transaction: Transaction) -> tuple[int, T]:
+        id, config = _stored(transaction, name)
+        return id, job(transaction, id, config)
 
-    experiment = await service.experiment(name)
-    result = await service.writer.run(run)
-    return service.catalog.by_name.get(name, experiment), result
+    id, result = await service.writer.run(run)
+    if id not in service.catalog.by_id:  # deleted in the same group
+        raise unknown_experiment(name)
+    return service.catalog.by_id[id], result
+
+
+def _stored(transaction: Transaction, name: str) -> tuple[int, Configuration]:
+    found = None if "\0" in name else definitions.find_experiment(transaction, name)
+    if found is None:
+        raise unknown_experiment(name)
+    return found[0], Configuration.from_stored(found[1])
 
 
 def _creative(arm: Arm) -> tuple[str, str | None]:

@@ -85,7 +85,7 @@ class Experiment:
     def model(self) -> Model:
         if self._model is None:
             reward = self.config.reward
-            model = self._model = Model.plain(reward.kind, len(self.arms))
+            model = Model.plain(reward.kind, len(self.arms))
             model.sigma, model.cap = reward.sigma, reward.cap
             model.prior_mean, model.prior_sd = reward.prior_mean or 0.0, reward.prior_sd
             for arm in self.arms:
@@ -93,6 +93,7 @@ class Experiment:
                     at = arm.position
                     model.alpha[at], model.beta[at] = arm.prior.alpha, arm.prior.beta
                     model.own_prior[at] = True
+            self._model = model  # only when whole, since the writer's thread may be reading
         return self._model
 
     def servable(self, now: int) -> Arms:

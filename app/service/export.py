@@ -11,6 +11,7 @@ from ..files.writer import format_cell
 from ..store import log
 from .core import Service
 from .experiment import Experiment
+from .problems import unknown_experiment
 from .turns import give_way
 
 # No heading but `decision` and `value` means anything to an upload, so it can be sent back.
@@ -34,6 +35,8 @@ async def decisions_csv(service: Service, experiment: Experiment) -> AsyncIterat
         yield _lines(service, experiment.id, arms, rows).encode()
         after = rows[-1][0]
         await give_way()
+    if experiment.id not in service.catalog.by_id:  # so that a cut file never passes for whole
+        raise unknown_experiment(experiment.name)
 
 
 def _lines(service: Service, experiment: int, arms: dict[int, str], rows: list[list[Any]]) -> str:

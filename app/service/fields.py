@@ -18,6 +18,7 @@ from pydantic import (
 
 from .clock import to_micros
 
+MIB = 1 << 20
 LARGEST = 1e12
 LONGEST_TEXT = 200
 LONGEST_VISITOR = 320  # the longest e-mail address
@@ -43,7 +44,7 @@ def checked_visitor(value: object) -> str:
 def checked_amount(value: object) -> float:
     """True and false stay as they are, since only binary rewards may use them."""
     if not isinstance(value, int | float) or not abs(value) <= LARGEST:
-        raise ValueError("must be a number between -1e12 and 1e12")
+        raise ValueError("must be a number, without quotes, between -1e12 and 1e12")
     return value if type(value) is bool else float(value)
 
 
@@ -63,7 +64,10 @@ def _whole(value: object) -> object:
 
 def _name(value: str) -> str:
     if not re.fullmatch(NAME_PATTERN, value):
-        raise ValueError("must be 1 to 64 of A-Z a-z 0-9 _ . - and start with a letter or digit")
+        raise ValueError(
+            "must be 1 to 64 letters, digits, _ . or -, and start with a letter or digit, as in "
+            "spring-sale"
+        )
     return value
 
 
@@ -109,8 +113,10 @@ def _url(value: str) -> str:
 def _origin(value: str) -> str:
     """Spelled as a browser sends it: lower case, no default port and no final slash."""
     url = _parsed_url(value)
-    if url is None or "*" in value or urlsplit(str(url))[2:] != ("/", "", "") or url.username:
-        raise ValueError("must be a scheme and host with no path or *, such as https://example.com")
+    if url is None or "*" in str(url) or urlsplit(str(url))[2:] != ("/", "", "") or url.username:
+        raise ValueError(
+            "must start with https:// or http://, and have no path or *, as in https://example.com"
+        )
     return str(url).removesuffix("/")
 
 
@@ -134,7 +140,8 @@ Time = Annotated[
 ]
 Whole = BeforeValidator(_whole)
 Seed = Annotated[int, Field(ge=0, lt=2**63), Whole]
-Positive = Annotated[float, Field(gt=0, le=LARGEST)]
+Weight = Annotated[float, Field(ge=1 / LARGEST, le=LARGEST)]
+Scale = Annotated[float, Field(ge=1e-50, le=LARGEST)]  # smaller ones underflow when squared twice
 Payload = Annotated[Any, AfterValidator(_payload)]
 Url = Annotated[str, AfterValidator(_url)]
 Origin = Annotated[str, AfterValidator(_origin)]

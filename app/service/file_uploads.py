@@ -2,20 +2,25 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import IO, Any
 
 from ..files import OBSERVATION_COLUMNS, REWARD_COLUMNS, Chunk, Column, FileError, Options, Table
+from ..files.errors import MissingColumn
 from .core import Service
 from .experiment import Experiment
-from .fields import LARGEST, LONGEST_TEXT, checked_amount, checked_text, checked_visitor
+from .fields import LARGEST, LONGEST_TEXT, MIB, checked_amount, checked_text, checked_visitor
 from .problems import Problem, quoted
 from .receipts import Receipt
-from .spool import MIB, Rows, scratch_file, unzipped
+from .spool import Rows, scratch_file, unzipped
 from .uploads import MOST_ROWS, Kind, UploadOptions, named_experiment, upload
 
 __all__ = ["FILE_BYTES", "Receipt", "UploadOptions", "upload_file"]
 
 FILE_BYTES = 256 * MIB
+NOT_REWARDS = "Totals for each arm are not rewards: upload them as observations."
+NO_ROWS = "The file has a header and no rows. With curl, use --data-binary: -d drops line ends."
+NO_VALUES = "There is no value column, so each row is a click. To name one: columns=value:HEADING."
 
 
 async def upload_file(
@@ -29,15 +34,21 @@ async def upload_file(
         reading = Options(options.columns, options.timezone, options.day_first, options.decimal)
         with scratch_file(service.settings) as spare:
             source = await asyncio.to_thread(unzipped, file, spare, FILE_BYTES)
-            table = await asyncio.to_thread(Table, source, columns, reading, max_rows=MOST_ROWS)
+            with _because("" if observed else NOT_REWARDS):
+                table = await asyncio.to_thread(Table, source, columns, reading, max_rows=MOST_ROWS)
             parts = (
                 _observations(table, columns, options)
                 if observed
                 else _rewards(service, table, options)
             )
-            return await upload(service, parts, options, kind)
+            receipt = await upload(service, parts, options, kind)
     except FileError as error:
         raise Problem("too_large" if error.too_large else "invalid_file", str(error)) from None
+    if not receipt["counted"] + receipt["duplicate"] + receipt["rejected"]:
+        receipt["note"] = NO_ROWS
+    elif not observed and "value" not in table.found:
+        receipt["note"] = f"{NO_VALUES} {receipt.get('note', '')}".strip()
+    return receipt
 
 
 def _rewards(service: Service, table: Table, options: UploadOptions) -> Iterator[Rows]:
@@ -62,7 +73,12 @@ def _rewards(service: Service, table: Table, options: UploadOptions) -> Iterator
 
 
 def _require_reward_columns(table: Table, options: UploadOptions) -> None:
-    _require(table, "Totals for each arm are observations, not rewards.", "decision", "visitor")
+    _require(
+        table,
+        NOT_REWARDS,
+        "decision",
+        "visitor",
+    )
     if "decision" not in table.found:
         if options.experiment is None:
             _require(table, "Or set the option experiment.", "experiment")
@@ -105,11 +121,17 @@ def _observations(table: Table, columns: list[Column], options: UploadOptions) -
         yield Rows(chunk.lines, [*texts, *numbers, *_times(chunk), replacing])
 
 
-def _require(table: Table, reason: str, *names: str) -> None:
+@contextmanager
+def _because(reason: str) -> Iterator[None]:
     try:
+        yield
+    except MissingColumn as error:
+        raise FileError(f"{error} {reason}".strip()) from None
+
+
+def _require(table: Table, reason: str, *names: str) -> None:
+    with _because(reason):
         table.require(*names)
-    except FileError as error:
-        raise FileError(f"{error} {reason}") from None
 
 
 def _texts(table: Table, chunk: Chunk, name: str) -> list[Any]:

@@ -1,8 +1,10 @@
 """Samplers that take too long to build inside a request: `auto`'s, and a stopped experiment's."""
 
 import asyncio
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from heapq import nlargest
 from math import sqrt
 from time import monotonic, thread_time
 from typing import TypeVar
@@ -20,11 +22,13 @@ from .clock import Clock
 from .experiment import Experiment, Fitted
 from .history import Evidence, History
 
+log = logging.getLogger("highdraw")
 T = TypeVar("T")
 
 REST_FACTOR = 20  # refits in the background take about one part in this many of a core
 READ_SECONDS = 0.0005  # what reading the periods is taken to add to a fit's cost
 FIRST_FIT_SECONDS = 0.3  # longest that a select waits for a fit, when there is none to use
+CATCH_UP_SECONDS = 1.0  # longest that a batch or an upload waits for fresh ones
 WORTH_PER_SELECT = 0.0002  # seconds of fitting that one item of a batch may wait for
 
 
@@ -69,19 +73,18 @@ class Fitter:
             self._stale.add(experiment)
             self._wake.set()
 
-    async def run(self) -> None:
-        while await self._wake.wait():
+    async def refit_stale(self) -> None:
+        """Those that have changed most, once there are any."""
+        while not self._stale:
             self._wake.clear()
-            while self._stale:
-                started = monotonic()
-                experiment = max(self._stale, key=_staleness)
-                choosing = monotonic() - started
-                await self._refit(experiment)
-                await asyncio.sleep(REST_FACTOR * (experiment.fitted.seconds + choosing))
+            await self._wake.wait()
+        for experiment in nlargest(1 + len(self._stale) // 100, self._stale, key=_staleness):
+            await asyncio.wait([self._start(experiment)])
+            await asyncio.sleep(REST_FACTOR * experiment.fitted.seconds)
 
     async def provide(self, experiment: Experiment) -> None:
         """Give a sampler to an experiment that has none, since it was loaded or edited."""
-        await asyncio.wait([self._start(experiment)], timeout=FIRST_FIT_SECONDS)
+        await self._wait_until_current(experiment, monotonic() + FIRST_FIT_SECONDS)
         if experiment.sampler is None and experiment.needs_fit:
             model, counts = experiment.model, experiment.copy_counts()
             experiment.sampler = (
@@ -91,26 +94,26 @@ class Fitter:
             )
             self.note_change(experiment)
 
-    async def catch_up(self, experiment: Experiment, selects: int | None = None) -> None:
-        """Take in the latest rewards now, if that is worth it for so many `selects`.
+    async def catch_up(self, experiments: Iterable[Experiment], selects: int | None) -> None:
+        """Take in the latest rewards now, where that is worth it for so many `selects`.
 
         Without this, a client that alternates batches quickly would learn a step late.
         """
-        fitted = experiment.fitted
-        if not experiment.needs_fit or experiment.sampler is None:
-            return
-        if selects is not None and (
-            fitted.hits == experiment.counts.hits.sum()
-            or fitted.seconds > selects * WORTH_PER_SELECT
-        ):
-            return
-        if experiment in self._running:
-            await asyncio.shield(self._running[experiment])
-        if experiment.fitted.version != experiment.version:
-            await self._refit(experiment)
+        deadline = monotonic() + CATCH_UP_SECONDS
+        budget = CATCH_UP_SECONDS if selects is None else selects * WORTH_PER_SELECT
+        for experiment in experiments:
+            fitted = experiment.fitted
+            if experiment.sampler is None or not experiment.needs_fit or fitted.seconds > budget:
+                continue
+            if selects is None or fitted.hits != experiment.counts.hits.sum():
+                budget -= fitted.seconds
+                await self._wait_until_current(experiment, deadline)
 
-    async def _refit(self, experiment: Experiment) -> None:
-        await asyncio.shield(self._start(experiment))
+    async def _wait_until_current(self, experiment: Experiment, deadline: float) -> None:
+        version = experiment.version
+        for _ in range(2):  # a fit that is under way may have begun too early
+            if experiment.fitted.version < version and monotonic() < deadline:
+                await asyncio.wait([self._start(experiment)], timeout=deadline - monotonic())
 
     def _start(self, experiment: Experiment) -> asyncio.Task[None]:
         if experiment not in self._running:
@@ -141,6 +144,8 @@ class Fitter:
         except StorageError:
             await asyncio.sleep(0.1)
             self.note_change(experiment)
+        except Exception:
+            log.exception("Could not fit %s, which goes on with its last fit", experiment.name)
         finally:
             del self._running[experiment]
 

@@ -33,8 +33,8 @@ def check_origin(guest: Guest, experiment: Experiment | None) -> Experiment:
 def origin_refused(origin: str) -> Problem:
     return NotKnownHere(
         "unauthorized",
-        f"Origin: {quoted(origin)} is not among that experiment's origins. Add it there, or send "
-        "Authorization: Bearer KEY.",
+        f"Origin: no experiment of that name lists {quoted(origin)} in its origins. Check the name "
+        "and the list. A server can send Authorization: Bearer KEY instead; a page never should.",
     )
 
 

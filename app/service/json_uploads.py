@@ -8,10 +8,10 @@ from pydantic import Field
 
 from .calls import RewardCall
 from .core import Service
-from .fields import LARGEST, Amount, Text, Time, Whole
+from .fields import LARGEST, MIB, Amount, Text, Time, Whole
 from .problems import Problem, invalid
 from .receipts import Receipt
-from .spool import MIB, Rows
+from .spool import Rows
 from .uploads import MOST_ROWS, Kind, UploadOptions, upload
 from .validation import Spec
 

@@ -24,6 +24,8 @@ def prepare(settings: Settings) -> None:
     settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     with closing(Database(settings.database)) as database:
         migrate(database)
+    if settings.admin_key and len(settings.admin_key) < 16:
+        log.warning("HIGHDRAW_ADMIN_KEY is short enough to guess. Try: openssl rand -hex 24")
     with FileLock(settings.data_dir / "admin.lock", mode=0o600):
         if settings.current_admin_key() is None:
             settings.write_admin_key()
@@ -37,9 +39,7 @@ async def running(settings: Settings, clock: Clock) -> AsyncIterator[Service]:
         await service.writer.start()
         count = len(service.catalog.by_id)
         log.info("Started on %s, with %s experiment%s", database.name, count, "s" * (count != 1))
-        tasks = [
-            asyncio.create_task(job) for job in (*Upkeep(service).jobs(), service.fitter.run())
-        ]
+        tasks = [asyncio.create_task(job) for job in Upkeep(service).jobs()]
         try:
             yield service
         finally:

@@ -2,6 +2,7 @@
 
 import asyncio
 from time import monotonic
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from . import guests
 from .calls import SelectCall
 from .core import Service
 from .drawing import UNDRAWN, Pick, candidates_for, check_options, draw, hold, sampler_of
-from .experiment import Experiment
+from .experiment import EVERY_ARM, Experiment
 from .guests import Guest
 from .problems import NotKnownHere, Problem
 from .unrecorded import Reason
@@ -42,15 +43,17 @@ def pick_now(
         available = len(experiment.arms) if isinstance(arms, slice) else len(arms)
         reason = _screen(service, experiment, guest, min(slots or 1, available))
     if experiment.sequential and not reason:
-        return [Pick(experiment, UNDRAWN, arms, visitor, None, False)]
+        return [Pick(experiment, UNDRAWN, arms, visitor, None, None)]
 
     seed, sampler = call.seed, sampler_of(experiment)
     rng = service.generators.next_of(experiment) if seed is None else np.random.default_rng(seed)
     explore = 0 if experiment.stopped else experiment.config.explore
-    held = experiment.counts_on_select and not reason
+    held = sampler if experiment.counts_on_select and not reason else None
+    # Only the writer needs them later, and a large batch would hold an array for each item.
+    candidates = arms if experiment.config.sticky else EVERY_ARM
     picks = []
     for arm in draw(sampler, rng, arms, explore, slots):
-        picks.append(Pick(experiment, arm, arms, visitor, reason, held))
+        picks.append(Pick(experiment, arm, candidates, visitor, reason, held))
         if held:
             hold(experiment, sampler, arm)
     return picks
@@ -83,21 +86,19 @@ async def pick_when_ready(
             await service.writer.refresh()
 
 
-async def pick_each(service: Service, calls: list[SelectCall | Problem]) -> list[Pick | Problem]:
+async def pick_each(service: Service, items: list[Any]) -> list[Pick | Problem]:
     outcomes: list[Pick | Problem] = []
     catch_up, turn_ends = True, monotonic() + TURN_SECONDS
-    for call in calls:
-        if isinstance(call, Problem):
-            outcomes.append(call)
-            continue
+    for item in items:
         try:
+            call = item if type(item) is SelectCall else SelectCall.from_values(item)
             try:
                 outcomes += pick_now(service, call, None, None)
             except (NotKnownHere, NeedsFit):
                 outcomes += await pick_when_ready(service, call, None, None, catch_up)
         except Problem as problem:
             catch_up &= not isinstance(problem, NotKnownHere)  # once is enough for a batch
-            outcomes.append(problem)
+            outcomes.append(problem.with_traceback(None))
         if monotonic() > turn_ends:
             await asyncio.sleep(0)
             turn_ends = monotonic() + TURN_SECONDS

@@ -4,6 +4,8 @@ from http import HTTPStatus
 
 from typing_extensions import TypedDict
 
+from ..store.session import DriverError
+
 STATUSES = {
     "unauthorized": 401,
     "forbidden": 403,
@@ -72,7 +74,8 @@ def quoted(text: object) -> str:
 def unknown_experiment(name: str) -> Problem:
     return NotKnownHere(
         "unknown_experiment",
-        f"experiment: none is named {quoted(name)}. Create it with POST /experiments.",
+        f"experiment: none is named {quoted(name)}. Check its spelling and letter case, or create "
+        "it with POST /experiments.",
     )
 
 
@@ -90,4 +93,5 @@ def unknown_decision() -> Problem:
 
 
 def storage_problem(error: Exception) -> Problem:
-    return Problem("storage", f"Storage is unavailable ({error}). Send it again.", retry_after=1)
+    cause = "the server's log says why" if isinstance(error, DriverError) else error
+    return Problem("storage", f"Storage is unavailable ({cause}). Send it again.", retry_after=1)

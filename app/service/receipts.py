@@ -22,7 +22,7 @@ class RowProblem(TypedDict):
 class Receipt(TypedDict):
     """`problems` lists the first 100 rejected rows, by a file's lines or, in JSON, from 1.
 
-    A dry run of corrections adds a `note` on how their values are read.
+    `note` warns of a reading that may not be the one meant.
     """
 
     counted: int

@@ -7,12 +7,10 @@ from ..store import log
 from ..store.ledger import FOR_EVER, Ledger
 from ..store.log import Decision
 from ..store.transaction import Transaction
-from .drawing import UNDRAWN, Pick
+from .drawing import UNDRAWN, Pick, Recorded
 from .experiment import Experiment
 from .streams import draw_in_sequence
 
-# The decision's id, its arm, and whether it is new. None if the experiment has been deleted.
-Recorded = tuple[int, int, bool] | None
 Visit = tuple[int, int, int]
 
 
@@ -33,7 +31,8 @@ def record(transaction: Transaction, picks: list[Pick]) -> list[Recorded]:
             results.append(None)
             continue
         visit = visits.get(pick)
-        if visit and (previous := latest.get(visit)) and _may_keep(pick, previous.arm):
+        previous = latest.get(visit) if visit else None
+        if previous and _may_keep(pick, previous.arm):
             arm = previous.arm
             if now <= previous.window_closes(experiment.window):
                 if now > (previous.renewed_at or previous.at):
@@ -43,7 +42,8 @@ def record(transaction: Transaction, picks: list[Pick]) -> list[Recorded]:
                 continue
         id = transaction.last_id = transaction.last_id + 1
         period = ledger.admit(experiment.id, len(experiment.arms), period_size)
-        row = experiment.id, id, arm, experiment.counts_on_select, period, now
+        at = max(now, previous.at) if previous else now  # their latest, even if the clock went back
+        row = experiment.id, id, arm, experiment.counts_on_select, period, at
         rows.append((*row, pick.visitor))
         results.append((id, arm, True))
         if experiment.counts_on_select:

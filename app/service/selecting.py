@@ -1,5 +1,7 @@
 """Select: draw from memory, have the writer record it, and answer."""
 
+from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from time import monotonic
@@ -13,7 +15,7 @@ from ..store.session import StorageError
 from . import guests
 from .calls import SelectCall
 from .core import Service
-from .drawing import UNDRAWN, Pick, draw, release
+from .drawing import UNDRAWN, Pick, Recorded, draw, release
 from .experiment import Experiment
 from .fitting import Ranking
 from .guests import Guest
@@ -23,6 +25,7 @@ from .recording import own_arms, record
 from .unrecorded import Reason
 
 ANSWER_BYTES = 64 << 20
+SEQUENTIAL_DRAWS = 1_000_000  # they are made in the transaction, while all other writes wait
 CHOICE_BYTES = 220  # of a choice, apart from its arm
 
 
@@ -51,6 +54,7 @@ async def select(
     except (NotKnownHere, NeedsFit):
         picks = await pick_when_ready(service, call, slots, guest)
     first = picks[0]
+    recorded: Sequence[Recorded] = ()
     try:
         if slots and slots > guests.MOST_SLOTS:
             _check_size(picks)
@@ -65,7 +69,7 @@ async def select(
             raise
         return await _serve_unrecorded(service, picks, "storage", give_up_at)
     finally:
-        release(picks)
+        release(picks, recorded)
     if recorded[0] is None:
         raise unknown_experiment(call.experiment)
     if recorded[0][2]:
@@ -75,21 +79,26 @@ async def select(
     return [_recorded(service, first.experiment, result) for result in recorded if result]
 
 
-async def select_many(
-    service: Service, calls: list[SelectCall | Problem]
-) -> list[Choice | Failure]:
+async def select_many(service: Service, items: list[Any]) -> list[Choice | Failure]:
     """In order. All that can be recorded are recorded together, or none is."""
-    for name in {call.experiment for call in calls if not isinstance(call, Problem)}:
-        if experiment := service.catalog.by_name.get(name):
-            await service.fitter.catch_up(experiment, len(calls))
-    outcomes = await pick_each(service, calls)
+    named = Counter(item.experiment for item in items if type(item) is SelectCall)
+    known = {e: count for name, count in named.items() if (e := service.catalog.by_name.get(name))}
+    if sum(len(e.arms) * count for e, count in known.items() if e.sequential) > SEQUENTIAL_DRAWS:
+        detail = (
+            f"requests: on sequential streams, selects times arms is at most {SEQUENTIAL_DRAWS:,}."
+        )
+        raise Problem("too_large", f"{detail} Send fewer at a time.")
+    await service.fitter.catch_up(known, len(items))
+    outcomes = await pick_each(service, items)
     picks = [outcome for outcome in outcomes if isinstance(outcome, Pick)]
     due = [pick for pick in picks if not pick.unrecorded]
+    recorded: Sequence[Recorded] = ()
     try:
         _check_size(picks)
-        recorded = await service.writer.submit(record, due) if due else []
+        if due:
+            recorded = await service.writer.submit(record, due)
     finally:
-        release(picks)
+        release(due, recorded)
     DECISIONS.inc(sum(result[2] for result in recorded if result))
     results = iter(recorded)
     answers: list[Choice | Failure] = []

@@ -4,9 +4,10 @@ import secrets
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
+from pydantic_core import from_json
 
 from ..bandit.evidence import Kind
-from .fields import LARGEST, Name, Origin, Payload, Positive, Seed, Text, Time, Url, Whole
+from .fields import LARGEST, Name, Origin, Payload, Scale, Seed, Text, Time, Url, Weight, Whole
 from .problems import invalid
 from .validation import Spec
 
@@ -20,19 +21,19 @@ Role = Literal["serve", "read", "edit", "admin"]
 class Prior(Spec):
     """As if the arm had already had `alpha` successes and `beta` failures."""
 
-    alpha: Positive
-    beta: Positive
+    alpha: Weight
+    beta: Weight
 
 
 class RewardSpec(Spec):
     kind: Kind = "binary"
-    sigma: Positive | None = None
+    sigma: Scale | None = None
     """Gaussian: the noise's standard deviation. Learned when left out."""
     prior_mean: Annotated[float, Field(ge=-LARGEST, le=LARGEST)] | None = None
     """Gaussian: the centre of the prior, 0 if only `prior_sd` is given."""
-    prior_sd: Positive | None = None
+    prior_sd: Scale | None = None
     """Gaussian: the width of the prior. Flat when left out."""
-    cap: Positive | None = None
+    cap: Scale | None = None
     """Revenue, required: the most that one decision can count for."""
 
     @model_validator(mode="after")
@@ -103,6 +104,14 @@ class Configuration(Changeable):
     """With `view`, a decision counts only once it is confirmed as seen."""
     sticky: bool = False
     """A visitor keeps their arm."""
+
+    @classmethod
+    def from_stored(cls, text: str) -> "Configuration":
+        """Unchecked, so that no rule for new input can keep stored data from opening."""
+        fields = from_json(text)
+        return cls.model_construct(
+            **fields | {"reward": RewardSpec.model_construct(**fields["reward"])}
+        )
 
     def check_stream(self) -> None:
         clashes = {

@@ -11,10 +11,10 @@ from tempfile import SpooledTemporaryFile
 from typing import IO, Any, NamedTuple
 
 from ..settings import Settings
+from .fields import MIB
 from .problems import Problem, storage_problem
 from .turns import give_way
 
-MIB = 1 << 20
 GZIP = b"\x1f\x8b"
 RUN, BLOCK = 10_000, 100
 

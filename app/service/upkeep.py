@@ -28,6 +28,7 @@ class Upkeep:
             _every(1, self._save_unrecorded),
             _every(0.25, self._merge_periods),
             _every(0.25, self._finish_deletions),
+            _every(0, self._service.fitter.refit_stale),
             _every(PRUNE_SECONDS, self._prune),
         ]
 
@@ -58,7 +59,8 @@ class Upkeep:
             return
         for experiment in list(service.catalog.by_id.values()):
             before = self._cautious_now() - max(int(days * DAY), experiment.window)
-            after = 0 if experiment.created_at < before else None
+            is_due = partial(archive.has_decision_before, experiment=experiment.id, before=before)
+            after = 0 if await service.database.read(is_due) else None
             while after is not None:
                 part = archive.Pruning(experiment.id, experiment.rule, after, before)
                 [after] = await service.writer.submit(archive.prune, [part])

@@ -97,8 +97,7 @@ async def upload(
         receipt["note"] = CORRECTIONS
     # A few rewards at a time come from a program's loop, which a fit after each would slow down.
     worth = receipt["counted"] if kind == "rewards" and receipt["counted"] < FIRST_SLICE else None
-    for touched in run.touched:
-        await service.fitter.catch_up(touched, worth)
+    await service.fitter.catch_up(run.touched, worth)
     return receipt
 
 

@@ -1,6 +1,7 @@
 """The base of all request models, and how their errors are put into words."""
 
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -9,6 +10,7 @@ from pydantic_core import ErrorDetails
 from .problems import Problem, invalid, quoted
 
 ERRORS_SHOWN = 3
+ERRORS_READ = 1000
 
 
 class Spec(BaseModel):
@@ -36,6 +38,8 @@ class Spec(BaseModel):
 
     @classmethod
     def explain(cls, error: ValidationError) -> Problem:
+        if error.error_count() > ERRORS_READ:  # listing them would take seconds
+            return invalid(f"body: has {error.error_count():,} unknown or wrong fields. See /docs.")
         errors = error.errors(include_url=False, include_input=False)[:ERRORS_SHOWN]
         if errors[0]["type"] == "json_invalid":
             cause = errors[0]["ctx"]["error"]
@@ -48,7 +52,9 @@ class Spec(BaseModel):
             case "missing":
                 return "is required"
             case "extra_forbidden":
-                return cls.refused.get(field := str(error["loc"][-1])) or _unknown(field)
+                return cls.refused.get(field := str(error["loc"][-1])[:40]) or _unknown(field)
+            case "model_type" if error["loc"] == ("reward",):
+                return 'must be a JSON object, such as {"kind": "binary"}'
             case "model_type":
                 return "must be a JSON object"
             case _:
@@ -64,8 +70,9 @@ def _field_names(spec: type[Spec]) -> set[str]:
     return set(spec.model_fields).union(*map(_field_names, spec.__subclasses__()))
 
 
+@lru_cache(1000)
 def _unknown(field: str) -> str:
     names = _field_names(Spec)
-    close = [] if field in names else get_close_matches(field[:40].lower(), names, n=1, cutoff=0.75)
+    close = [] if field in names else get_close_matches(field.lower(), names, n=1, cutoff=0.75)
     cure = f"the nearest is {quoted(close[0])}" if close else "remove it"
     return f"is not a field here; {cure}"

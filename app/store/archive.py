@@ -25,6 +25,11 @@ def read_totals(session: Session, table: Table, experiment: int) -> dict[int, To
     return totals
 
 
+def has_decision_before(session: Session, experiment: int, before: int) -> bool:
+    first = select(decisions.c.at).filter_by(experiment=experiment).order_by(decisions.c.id)
+    return any(at < before for at in session.execute(first.limit(1)).scalars())
+
+
 class Pruning(NamedTuple):
     experiment: int
     rule: Rule
@@ -52,9 +57,9 @@ def _prune_slice(
         totals[row.arm].add(rule, row.value, int(row.seen))
     ids = [row.id for row in old]
     transaction.execute(decisions.delete().where(own, decisions.c.id.in_(ids)))
-    transaction.execute(
-        events.delete().where(events.c.experiment == experiment, events.c.decision.in_(ids))
-    )
+    # Senders' own ids stay, or one sent again could credit its visitor's next decision.
+    theirs = events.c.experiment == experiment, events.c.decision.in_(ids)
+    transaction.execute(events.delete().where(*theirs, ~events.c.key.startswith("#")))
     transaction.write(
         _SAVE_ARCHIVED,
         [

@@ -39,9 +39,9 @@ def _sum_of_log(session: Session, experiment: int, rule: Rule) -> dict[int, Tota
     for arm, value, times in session.execute(query.group_by(*alike)):
         totals[arm].add(rule, value, times)
     alike = observations.c.arm, observations.c.value
-    query = select(*alike, func.count(), func.sum(observations.c.impressions))
+    observed = select(*alike, func.count(), func.sum(observations.c.impressions))
     for arm, value, times, impressions in session.execute(
-        query.filter_by(experiment=experiment).group_by(*alike)
+        observed.filter_by(experiment=experiment).group_by(*alike)
     ):
         if rule.kind == "binary":
             totals[arm].impressions += int(impressions)

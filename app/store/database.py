@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from sqlalchemy import URL, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, IntegrityError
 
-from .session import Session, StorageError
+from .session import DriverError, Session, StorageError
 
 T = TypeVar("T")
 
@@ -36,6 +36,8 @@ def _sqlite_engine(url: URL) -> Engine:
 
 
 def _postgres_engine(url: URL) -> Engine:
+    if "@" in (url.host or ""):  # the driver would print the rest of the password as the host
+        raise StorageError("write an @ in the URL's password as %40")
     if find_spec("psycopg") is None:
         raise StorageError(
             "PostgreSQL needs the extra highdraw[postgres]: in a clone, pip install '.[postgres]'"
@@ -44,7 +46,6 @@ def _postgres_engine(url: URL) -> Engine:
         url.set(drivername="postgresql+psycopg"),
         isolation_level="AUTOCOMMIT",
         hide_parameters=True,
-        pool_pre_ping=True,
         connect_args={"connect_timeout": 2, "client_encoding": "utf8"},
     )
 
@@ -69,48 +70,54 @@ class Database:
         self.errors = (DBAPIError, driver.Error, OSError)
         self.bad_change = (IntegrityError, DataError, driver.IntegrityError, driver.DataError)
         self._readers = ThreadPoolExecutor(READERS, "reader")
+        self._reading: set[Session] = set()
 
     def explain(self, error: Exception) -> StorageError:
         """Only the first line, since the rest can quote the values of a row."""
         cause = error.orig if isinstance(error, DBAPIError) else error
-        return StorageError(str(cause).partition("\n")[0] or type(cause).__name__)
+        return DriverError(str(cause).partition("\n")[0] or type(cause).__name__)
 
     @contextmanager
     def session(self) -> Iterator[Session]:
         """Whatever is left uncommitted is rolled back."""
         try:
-            session = Session(self.engine)
+            pool, session = self.engine.pool, Session(self.engine)
             try:
                 yield session
                 session.roll_back()
             except BaseException:
                 session.close(broken=True)
                 raise
-            session.close()
+            session.close(broken=pool is not self.engine.pool)
         except self.errors as error:
             raise self.explain(error) from None
 
     async def read(self, query: Callable[[Session], T]) -> T:
         """Run `query` in a thread, on one snapshot. Keep it short: it holds the WAL open."""
-        running: list[Session] = []
 
         def run() -> T:
             with self.session() as session:
-                running.append(session)
+                self._reading.add(session)
                 try:
                     session.begin_reading()
                     return query(session)
                 finally:
-                    running.clear()
+                    self._reading.remove(session)
 
         try:
             async with asyncio.timeout(2 * HANG_SECONDS):
                 return await asyncio.get_running_loop().run_in_executor(self._readers, run)
         except TimeoutError:
-            for session in running:
-                session.interrupt()
+            self.forget_connections()
             raise StorageError("the database does not answer") from None
 
+    def forget_connections(self) -> None:
+        """When one fails the others are suspect, and a test of a silent one would itself hang."""
+        for session in list(self._reading):
+            session.interrupt()
+        self.engine.dispose()
+
     def close(self) -> None:
+        self.forget_connections()
         self._readers.shutdown(cancel_futures=True)
         self.engine.dispose()

@@ -6,6 +6,7 @@ PostgreSQL goes there, because any statement can hang on the network.
 """
 
 import asyncio
+import secrets
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -13,6 +14,7 @@ from time import monotonic
 from typing import TypeVar
 
 from .database import HANG_SECONDS, Database
+from .session import StorageError
 from .transaction import Transaction
 
 T = TypeVar("T")
@@ -31,24 +33,47 @@ class Link:
         self._transaction: Transaction | None = None
         self._busy_since: float | None = None
         self._quick = True
+        self._id = secrets.randbits(62)
 
     async def run(self, work: Callable[[Transaction], T], *, commit: bool) -> T:
         """If `work` raises, its transaction is rolled back."""
+        results: list[T] = []
+
+        def attempt() -> None:
+            results.append(self._attempt(work))
+            if commit and not self._database.file:
+                self._connected().commit()
+
         self._busy_since = monotonic()
         try:
-            if not self._database.file:
-                return await self._in_thread(lambda: self._attempt(work, commit))
-            result = self._attempt(work, commit=False)
-            if commit:
-                await self._in_thread(self._connected().commit)
-            return result
+            if self._database.file:
+                attempt()
+                if commit:
+                    await self._in_thread(self._connected().commit)
+            else:
+                await self._in_thread(attempt)
         except self._database.bad_change:
             raise
         except self._database.errors as error:
+            broken = self._transaction
             self._disconnect()
-            raise self._database.explain(error) from None
+            if not self._database.file:
+                self._database.forget_connections()
+            if not (broken and broken.committing and await self._was_committed(broken.revision)):
+                raise self._database.explain(error) from None
         finally:
             self._busy_since = None
+        return results[0]
+
+    async def _was_committed(self, revision: int) -> bool:
+        """Callers are told to send a failed write again, so it must really have failed."""
+        deadline = monotonic() + HANG_SECONDS
+        while monotonic() < deadline:
+            try:
+                return await self.run(Transaction.last_commit, commit=False) == revision
+            except StorageError:
+                await asyncio.sleep(0.1)
+        raise StorageError("the connection broke during the commit, which may have been stored")
 
     async def bound_wal(self) -> None:
         transaction = self._transaction
@@ -64,16 +89,13 @@ class Link:
         self._disconnect()
         self._thread.shutdown()
 
-    def _attempt(self, work: Callable[[Transaction], T], commit: bool) -> T:
+    def _attempt(self, work: Callable[[Transaction], T]) -> T:
         transaction = self._connected()
         try:
-            result = work(transaction)
+            return work(transaction)
         except Exception:
             transaction.roll_back()
             raise
-        if commit:
-            transaction.commit()
-        return result
 
     async def _in_thread(self, job: Callable[[], T]) -> T:
         def timed() -> T:
@@ -92,7 +114,8 @@ class Link:
 
     def _connected(self) -> Transaction:
         if self._transaction is None:
-            self._transaction = Transaction(self._database.engine, self._clock)
+            self._transaction = Transaction(self._database.engine, self._clock, self._id)
+            self._transaction.set_up()  # only now, when it can be interrupted
         return self._transaction
 
     def _disconnect(self) -> None:

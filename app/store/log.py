@@ -53,7 +53,7 @@ def _latest(given: Subquery) -> Select[*tuple[Any, ...]]:
         select(own.c.id)
         .where(own.c.experiment == given.c.experiment, own.c.visitor == given.c.visitor)
         .where(own.c.at <= given.c.at)
-        .order_by(own.c.id.desc())
+        .order_by(own.c.at.desc(), own.c.id.desc())
         .limit(1)
         .scalar_subquery()
     )

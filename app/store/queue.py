@@ -24,6 +24,7 @@ class Change:
     outcome: asyncio.Future[Sequence[Any]]
     deadline: float
     impatient: bool  # gives up at its deadline even while it is being committed
+    redone: bool = False
 
     def fail(self, error: Exception) -> None:
         if not self.outcome.done():
@@ -33,6 +34,7 @@ class Change:
 class Queue:
     def __init__(self, limit: int) -> None:
         self._limit = limit
+        self.turned_away = 0
         self._quick: list[Change] = []
         self._bulk: deque[Change] = deque()
 
@@ -41,6 +43,7 @@ class Queue:
 
     def put(self, change: Change, keyless: bool) -> None:
         if len(self._quick) + len(self._bulk) >= (self._limit // 2 if keyless else self._limit):
+            self.turned_away += 1
             raise StorageError("too many writes are waiting")
         (self._bulk if len(change.items) > BULK_ITEMS else self._quick).append(change)
 
@@ -55,7 +58,7 @@ class Queue:
         while self._bulk and room > 0:
             group.append(self._bulk.popleft())
             room -= len(group[-1].items)
-        return [change for change in group if not change.outcome.done()]
+        return group
 
     def withdraw_overdue(self, now: float) -> list[Change]:
         overdue = [change for change in (*self._quick, *self._bulk) if change.deadline <= now]

@@ -15,7 +15,11 @@ Rows = Sequence[Sequence[Any]]
 
 
 class StorageError(Exception):
-    """The database failed or was too slow. The message is safe to log and to show."""
+    """The database failed or was too slow. The message holds no secret."""
+
+
+class DriverError(StorageError):
+    """In the driver's words, which can name hosts and users, and so are for the operator only."""
 
 
 class Session:

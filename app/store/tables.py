@@ -51,6 +51,14 @@ head = Table(
     Column("secret", LargeBinary, nullable=False),  # signs tokens and hashes visitors
 )
 
+# Each writer's last commit on PostgreSQL, where a connection can break before the answer comes.
+commits = Table(
+    "commits",
+    metadata,
+    Column("writer", BigInteger, primary_key=True, autoincrement=False),
+    Column("revision", BigInteger, nullable=False),
+)
+
 keys = Table(
     "keys",
     metadata,
@@ -115,6 +123,7 @@ decisions = _of_experiment(
         "ix_decisions_visitor",
         "experiment",
         "visitor",
+        "at",
         "id",
         sqlite_where=text("visitor IS NOT NULL"),
         postgresql_where=text("visitor IS NOT NULL"),

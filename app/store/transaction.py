@@ -9,8 +9,8 @@ from sqlalchemy import BigInteger, Engine, Subquery, Update, case, column, selec
 
 from .database import HANG_SECONDS, WAL_BYTES
 from .session import Session
-from .statements import lookup
-from .tables import head
+from .statements import insert, lookup, matching
+from .tables import commits, head
 
 IDS_PER_TRANSACTION = 1 << 18
 SQLITE_SETUP = ("PRAGMA busy_timeout=0", "PRAGMA cache_size=-16000")
@@ -35,6 +35,9 @@ def _advance(given: Subquery) -> Update:
 
 ADVANCE = lookup([column("floor", BigInteger), column("step", BigInteger)], _advance)
 
+_NOTE_COMMIT = insert(commits, commits.c.keys(), replace=["revision"])
+_LAST_COMMIT = matching([commits.c.writer], [commits.c.revision])
+
 
 class Busy(Exception):
     """Another process holds SQLite's write lock."""
@@ -47,15 +50,18 @@ class Transaction(Session):
     again after a restore, while a clock that jumps back cannot make them repeat.
     """
 
-    def __init__(self, engine: Engine, clock: Callable[[], int]) -> None:
+    def __init__(self, engine: Engine, clock: Callable[[], int], writer: int) -> None:
         super().__init__(engine)
-        self._clock = clock
+        self._clock, self._writer = clock, writer
+        self.committing = False
         self._checkpoint_past = 2 * WAL_BYTES
         self.now = self.revision = self.edited = self.last_id = 0
+
+    def set_up(self) -> None:
         for command in SQLITE_SETUP if self.sqlite else POSTGRES_SETUP:
             self.command(command)
         if self.sqlite:  # which puts it beside the real file, if the URL names a link
-            self._wal = Path(f"{Path(str(engine.url.database)).resolve()}-wal")
+            self._wal = Path(f"{Path(str(self.connection.engine.url.database)).resolve()}-wal")
 
     def begin(self) -> None:
         try:
@@ -71,7 +77,18 @@ class Transaction(Session):
         self.grown: set[int] = set()
 
     def commit(self) -> None:
+        if not self.sqlite:
+            self.write(_NOTE_COMMIT, [(self._writer, self.revision)])
+            self.committing = True
         self.command("COMMIT")
+        self.committing = False
+
+    def last_commit(self) -> int | None:
+        """This writer's. Taking the lock first waits out a transaction that is still ending."""
+        self.begin()
+        found = self.fetch(_LAST_COMMIT, [(self._writer,)])
+        self.roll_back()
+        return found[0][0] if found else None
 
     def stamp_edit(self) -> int:
         """The stamp for a changed experiment, arm or key."""

@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+import signal
 from collections.abc import Callable, Sequence
+from functools import partial
 from time import monotonic
 from typing import Any, TypeVar
 
@@ -32,6 +34,13 @@ def _run_each(transaction: Transaction, jobs: list[Callable[[Transaction], T]]) 
     return [job(transaction) for job in jobs]
 
 
+def _stop_if_failed(task: asyncio.Task[None]) -> None:
+    if not task.cancelled() and (error := task.exception()):
+        # A worker that looks healthy but records nothing is worse than one that is restarted.
+        log.critical("The writer failed, so this worker is stopping", exc_info=error)
+        signal.raise_signal(signal.SIGTERM)
+
+
 class Writer:
     def __init__(
         self,
@@ -45,8 +54,8 @@ class Writer:
         self._queue = Queue(queue_limit)
         self._loop = asyncio.get_running_loop()
         self._revision = -1
-        self._group: list[Change] = []
-        self._synced_at = 0.0
+        self._taken: list[Change] = []
+        self._synced_at = self._warn_again_at = 0.0
         self._refreshed: asyncio.Future[None] | None = None
         self._wake = asyncio.Event()
         self._closing = False
@@ -55,6 +64,7 @@ class Writer:
         await self._poll()
         self._watch()
         self._task = asyncio.create_task(self._run())
+        self._task.add_done_callback(_stop_if_failed)
 
     async def close(self) -> None:
         """Finish what is queued."""
@@ -102,7 +112,9 @@ class Writer:
     async def _run(self) -> None:
         while self._queue or not self._closing:
             if self._queue:
-                await self._write(self._queue.take_group())
+                self._taken = self._queue.take_group()
+                await self._write(self._taken)
+                self._taken = []
                 await self._link.bound_wal()
                 # Lets the answers go out, and the requests that came meanwhile join the queue.
                 await asyncio.sleep(0)
@@ -136,11 +148,11 @@ class Writer:
         self._install(news)
 
     async def _write(self, group: list[Change]) -> None:
+        group, started = [change for change in group if not change.outcome.done()], monotonic()
         if not group:
             return
-        self._group, started = group, monotonic()
         try:
-            results, news = await self._link.run(self._apply, commit=True)
+            results, news = await self._link.run(partial(self._apply, group), commit=True)
         except (Busy, Withdrawn):
             self._queue.put_back(group)
             await asyncio.sleep(0.001)
@@ -162,14 +174,18 @@ class Writer:
                 if not change.outcome.done():
                     change.outcome.set_result(result)
             self._note_success()
-        finally:
-            self._group = []
 
-    def _apply(self, transaction: Transaction) -> tuple[list[Sequence[Any]], News]:
+    def _apply(
+        self, group: list[Change], transaction: Transaction
+    ) -> tuple[list[Sequence[Any]], News]:
         transaction.begin()
-        results = apply_group(transaction, self._group)
+        results = apply_group(transaction, group)
         news = read_changes(transaction, self._revision, transaction.revision, transaction.edited)
-        if any(change.outcome.done() for change in self._group):
+        # Only once for any change, or impatient selects would keep a slow database from ever
+        # committing the others.
+        if any(c.outcome.done() for c in group) and not any(c.redone for c in group):
+            for change in group:
+                change.redone = True
             raise Withdrawn
         return results, news._replace(grown=transaction.grown) if transaction.grown else news
 
@@ -178,12 +194,15 @@ class Writer:
         now = monotonic()
         QUEUE_DEPTH.set(len(self._queue))
         overdue = self._queue.withdraw_overdue(now)
-        overdue += [change for change in self._group if change.impatient and change.deadline <= now]
+        overdue += [change for change in self._taken if change.impatient and change.deadline <= now]
         if overdue:
             error = StorageError("the database is locked or slow")
             self._note_failure(error)
             for change in overdue:
                 change.fail(error)
+        if self._queue.turned_away and now > self._warn_again_at:
+            log.warning("The queue was full, and turned away %s writes", self._queue.turned_away)
+            self._queue.turned_away, self._warn_again_at = 0, now + 60
         self._link.interrupt_if_hung()
         if self._poll_is_due():
             self._wake.set()

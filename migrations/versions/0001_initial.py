@@ -49,6 +49,12 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_table(
+        "commits",
+        sa.Column("writer", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("revision", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("writer"),
+    )
+    op.create_table(
         "counters",
         sa.Column("experiment", sa.BigInteger(), nullable=False),
         sa.Column("arm", sa.Integer(), nullable=False),
@@ -80,7 +86,7 @@ def upgrade() -> None:
     op.create_index(
         "ix_decisions_visitor",
         "decisions",
-        ["experiment", "visitor", "id"],
+        ["experiment", "visitor", "at", "id"],
         sqlite_where=sa.text("visitor IS NOT NULL"),
         postgresql_where=sa.text("visitor IS NOT NULL"),
     )
@@ -189,7 +195,7 @@ def _tell_the_planner() -> None:
     statistics = sa.table("sqlite_stat1", sa.column("tbl"), sa.column("idx"), sa.column("stat"))
     rows = [
         ("decisions", "decisions", "1000000 100000 1"),
-        ("decisions", "ix_decisions_visitor", "1000000 100000 2 1"),
+        ("decisions", "ix_decisions_visitor", "1000000 100000 2 1 1"),
         ("events", "events", "1000000 100000 1"),
         ("events", "ix_events_decision", "1000000 100000 2"),
     ]

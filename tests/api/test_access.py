@@ -8,7 +8,7 @@ SERVE = {"/select", "/select/slate", "/select/batch", "/impression", "/reward", 
 
 
 def roles_allowed(method, path):
-    if path.startswith("/keys"):
+    if path.startswith("/keys") or method == "DELETE":
         return {"admin"}
     if path in SERVE or path.endswith("/observations"):
         return {"serve", "admin"}

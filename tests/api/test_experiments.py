@@ -50,6 +50,8 @@ BAD_DEFINITIONS = [
     ({"reward_window": 0}, "reward_window:"),
     ({"default_arm": "c"}, "default_arm: no arm is named 'c'"),
     ({"origins": ["*"]}, "origins[0]"),
+    ({"origins": ["https://%2A.example.com"]}, "origins[0]"),
+    ({str(i): 0 for i in range(2000)}, "2,000 unknown"),
     ({"origins": ["https://example.com/shop"]}, "no path"),
     ({"reward": {"kind": "revenue"}}, "cap is required"),
     ({"reward": {"sigma": 1}}, "sigma belongs to"),

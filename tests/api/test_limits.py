@@ -70,17 +70,18 @@ def test_a_batch_past_its_limits_records_nothing(api):
     assert api.total("impressions") == 0
 
 
-def test_extreme_priors_and_values_still_serve_and_report(api):
-    tiny, huge = 5e-324, 1e12
-    priors = [{"alpha": a, "beta": b} for a in (tiny, huge) for b in (tiny, huge)]
+def test_extreme_priors_and_values_still_serve_and_report(api, caplog):
+    tiny, huge, scale = 5e-324, 1e12, 1e-50
+    priors = [{"alpha": a, "beta": b} for a in (1 / huge, huge) for b in (1 / huge, huge)]
     arms = [{"name": i, "prior": prior} for i, prior in enumerate(priors)]
     worlds = [
         ({"arms": arms}, (0, 1)),
+        *(({"arms": [{"name": i, "prior": prior} for i in "ab"]}, (0, 1)) for prior in priors),
         ({"arms": arms, "reward": {"kind": "revenue", "cap": huge}}, (tiny, huge)),
-        ({"reward": {"kind": "revenue", "cap": tiny}}, (tiny, huge)),
+        ({"reward": {"kind": "revenue", "cap": scale}}, (tiny, huge)),
         ({"reward": {"kind": "gaussian"}}, (-huge, huge)),
         ({"reward": {"kind": "gaussian"}}, (0, tiny)),
-        ({"reward": {"kind": "gaussian", "sigma": tiny, "prior_sd": tiny}}, (tiny, huge)),
+        ({"reward": {"kind": "gaussian", "sigma": scale, "prior_sd": scale}}, (tiny, huge)),
     ]
     for i, (fields, values) in enumerate(worlds):
         for policy in ("auto", "thompson", "ucb"):
@@ -90,6 +91,7 @@ def test_extreme_priors_and_values_still_serve_and_report(api):
                     [{"decision": c["decision"], "value": value} for c in api.select_many(60, name)]
                 )
             assert api.report(name)["impressions"] == api.total("impressions", name) == 240
+    assert caplog.messages == []
 
 
 def test_unknown_addresses_and_methods_get_problem_documents(api):

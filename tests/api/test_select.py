@@ -4,7 +4,7 @@ from urllib.parse import quote
 import numpy as np
 import pytest
 
-from tests.support.api import AWKWARD_NAMES, ok, refused
+from tests.support.api import AWKWARD_NAMES, eventually, ok, refused
 
 POLICIES = ["auto", "thompson", "ucb", "uniform"]
 TEN = [f"ad {i}" for i in range(10)]
@@ -181,3 +181,25 @@ def test_a_stopped_experiment_serves_its_leader_or_default_and_records_nothing(a
     assert (api.total("impressions"), api.report()["unrecorded"]["stopped"]) == (40, 12)
     ok(api.patch("/experiments/ads", json={"state": "running"}))
     assert api.select()["decision"]
+
+
+def test_a_refused_batch_leaves_no_mark_on_autos_beliefs(api):
+    big = [{"name": name, "payload": "x" * 65_000} for name in "ab"]
+    api.create(arms=big, seed=1)
+    requests = [{"experiment": "ads", "eligible": ["a"]}] * 2000
+    refused(api.post("/select/batch", json={"requests": requests}), 413, "too_large")
+    assert 10 < arms_of(api.select_many(40)).count("a") < 30
+
+
+def test_a_fit_that_fails_keeps_the_last_one_and_learning_resumes(api, monkeypatch, caplog):
+    api.create(seed=1)
+    clicked = api.select_many(300, eligible=["b"])
+    api.select_many(300, eligible=["a"])
+    with monkeypatch.context() as patch:
+        patch.setattr("highdraw.bandit.auto.fit", lambda *evidence: 1 / 0)
+        api.reward(clicked[0])
+        eventually(lambda: "Could not fit ads" in caplog.text)
+        assert api.select()["decision"]
+    for choice in clicked[1:100]:
+        api.reward(choice)
+    eventually(lambda: {api.select()["arm"] for _ in range(20)} == {"b"})

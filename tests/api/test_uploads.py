@@ -212,3 +212,13 @@ def test_an_upload_killed_halfway_and_sent_again_counts_once(start_server):
     assert tally(upload(server.api, content)) == (30_000 - kept, kept, {})
     assert (server.api.total("purchases"), server.api.total("revenue")) == (10_000, 75_000)
     assert_adds_up(settings_of(server))
+
+
+def test_a_receipt_warns_of_a_file_with_no_values_or_no_rows(api):
+    api.create()
+    file = f"decision,Opened\n{api.select()['decision']},no\n"
+    for content, words in ((file, "each row is a click"), ("decision,value\n", "--data-binary")):
+        response = api.post(
+            "/reward/batch?dry_run=true", content=content, headers={"content-type": "text/csv"}
+        )
+        assert words in ok(response)["note"]

@@ -171,3 +171,15 @@ def test_the_wal_stays_bounded_beside_readers_that_overlap(start_server):
         reader.result()
     written = sum(max(0, after - before) for before, after in pairwise(sizes))
     assert max(sizes) < 5 * WAL_BYTES < written
+
+
+def test_an_arm_added_while_its_experiment_is_deleted_is_no_fault(worker, api):
+    api.create()
+    with ThreadPoolExecutor() as pool:
+        with held_lock(worker.settings):
+            added = pool.submit(api.post, "/experiments/ads/arms", json={"name": "c"})
+            time.sleep(0.1)
+            deleted = pool.submit(api.delete, "/experiments/ads")
+            time.sleep(0.2)
+        ok(deleted.result(), 204)
+        refused(added.result(), 404, "unknown_experiment")

@@ -56,8 +56,9 @@ def test_old_decisions_are_pruned_outside_their_window_and_the_counts_stay(start
 
     worker = start_worker(retention_days=10)
     eventually(lambda: count_rows(worker.settings, "decisions") == 3)
-    assert (worker.api.arms(), count_rows(worker.settings, "events")) == (before, 0)
+    assert (worker.api.arms(), count_rows(worker.settings, "events")) == (before, 2250)
     refused(worker.api.try_reward(old[0], value=1, replace=True), 404, "unknown_decision")
     assert [worker.api.reward(choice) for choice in (waiting, returning)] == ["counted"] * 2
+    refused(worker.api.try_reward(young, id=0, value=1, replace=True), 404, "unknown_decision")
     assert worker.api.reward(young, value=1, replace=True) == "counted"
     assert_adds_up(worker.settings)
