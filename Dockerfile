@@ -11,6 +11,7 @@ COPY --from=build /opt/highdraw /opt/highdraw
 RUN useradd --uid 10001 --create-home highdraw && install -d -m 0700 -o highdraw -g highdraw /data
 ENV PATH=/opt/highdraw/bin:$PATH HIGHDRAW_DATA_DIR=/data
 USER highdraw
+WORKDIR /data
 VOLUME /data
 EXPOSE 8000
 HEALTHCHECK --interval=15s --start-period=20s CMD ["python", "-c", \

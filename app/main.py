@@ -38,6 +38,7 @@ def create_app(settings: Settings, clock: Clock = system_clock) -> Gateway:
         version=version("highdraw"),
         description=documentation.DESCRIPTION,
         redoc_url=None,
+        redirect_slashes=False,
         static_url="/docs/assets",
         swagger_ui_parameters={"validatorUrl": None, "tryItOutEnabled": True},
         separate_input_output_schemas=False,

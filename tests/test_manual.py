@@ -53,7 +53,7 @@ def test_the_readme_and_the_api_page_run(start_server):
     server = start_server()
     for page in ("README.md", "docs/api.md"):
         run_shell("".join(blocks(page, "sh")), server)
-    assert [server.api.total("successes", name) for name in ("ads", "banner")] == [1, 0]
+    assert [server.api.total("successes", name) for name in ("hello", "banner")] == [1, 0]
     run_shell(*blocks("docs/operations.md", "sh", "The admin key"), server)
     assert f"Bearer {server.key}" != server.api.headers["authorization"]
 

@@ -1,11 +1,11 @@
 """`highdraw demo`."""
 
-import socket
 from contextlib import suppress
 from threading import Thread
 
 import click
 
+from .serve import listen
 from .signals import signals_interrupt
 
 
@@ -22,8 +22,8 @@ def demo(port: int | None, no_open: bool) -> None:
     from ..client import ClientError
     from ..lab.demo import demo_site, send_visitors
 
-    if port:
-        _check_free(port)
+    if port:  # or another Highdraw on it would pass for the temporary one
+        listen("127.0.0.1", port).close()
     try:
         with suppress(KeyboardInterrupt), signals_interrupt(), demo_site(port) as site:
             entrance = site.url + site.entrance
@@ -37,16 +37,6 @@ def demo(port: int | None, no_open: bool) -> None:
             send_visitors(site.crowd)
     except ClientError as error:
         raise click.ClickException(str(error)) from None
-
-
-def _check_free(port: int) -> None:
-    """Otherwise another Highdraw on that port would pass for the temporary one."""
-    try:
-        socket.create_server(("127.0.0.1", port)).close()
-    except OSError as error:
-        raise click.ClickException(
-            f"Cannot use port {port}: {error.strerror}. Choose another --port, or leave it out."
-        ) from None
 
 
 def _open(*urls: str) -> None:

@@ -1,5 +1,6 @@
 """The commands for whoever has the machine: backup, check, move and admin-key."""
 
+import os
 from contextlib import closing
 from pathlib import Path
 
@@ -16,8 +17,8 @@ def backup(out: Path) -> None:
 
     if out.exists():
         raise click.ClickException(f"{out} exists, and is not overwritten. Choose another name.")
-    if not out.parent.is_dir():
-        raise click.ClickException(f"There is no folder {out.parent}. Make it first.")
+    if not os.access(out.parent, os.W_OK):
+        raise click.ClickException(f"{out.parent.absolute()} is no folder that you can write in.")
     with existing_database() as database:
         if database.file is None:
             raise click.ClickException("This backs up SQLite. For PostgreSQL, use pg_dump.")

@@ -3,7 +3,7 @@
 import os
 import shlex
 import socket
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -43,11 +43,9 @@ def serve(host: str, port: int, workers: int) -> None:
     """Migrate the database and serve. Settings are HIGHDRAW_* environment variables."""
     import logging.config
 
-    import uvicorn
-
     logging.config.dictConfig(LOGGING)
-    _check_port(host, port)
-    with ExitStack() as stack:
+    # Listening comes first, so that a call made as soon as the address is printed is answered.
+    with listen(host, port) as listener, ExitStack() as stack:
         if workers > 1:
             folder = stack.enter_context(TemporaryDirectory(prefix="highdraw-metrics-"))
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
@@ -56,26 +54,35 @@ def serve(host: str, port: int, workers: int) -> None:
 
             prepare(settings)
         _welcome(host, port, None if settings.admin_key else settings.admin_key_file)
-        uvicorn.run(
-            "highdraw.main:worker",
-            factory=True,
-            host=host,
-            port=port,
-            workers=workers,
-            **UVICORN_OPTIONS,
-        )
+        _run(listener, workers)
 
 
-def _check_port(host: str, port: int) -> None:
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        ).close()
+        return socket.create_server((host, port), family=family)
     except OSError as error:
+        cause = str(error.strerror).partition(" (while")[0]
         raise click.ClickException(
-            f"Cannot listen on {host}, port {port}: {error.strerror}. "
-            "Choose another --port or --host."
+            f"Cannot listen on {host}, port {port}: {cause}. Choose another --port."
         ) from None
+
+
+def _run(listener: socket.socket, workers: int) -> None:
+    import uvicorn
+    from uvicorn.supervisors import Multiprocess
+
+    config = uvicorn.Config(
+        "highdraw.main:worker", factory=True, workers=workers, **UVICORN_OPTIONS
+    )
+    if workers > 1:
+        Multiprocess(config, sockets=[listener]).run()
+        return
+    server = uvicorn.Server(config)
+    with suppress(KeyboardInterrupt):
+        server.run(sockets=[listener])
+    if not server.started:
+        raise click.ClickException("The server did not start.")
 
 
 def _welcome(host: str, port: int, key_file: Path | None) -> None:

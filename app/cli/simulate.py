@@ -103,6 +103,8 @@ def simulate(
 
     own = _own_scenario(rates, means, sigma, decisions, batch)
     scenarios = _named_scenarios(names or (() if own else ("ads",)), data) | own
+    if not scenarios:
+        sys.exit(1)
     for name, scenario in scenarios.items():
         if "gaussian" in policies and scenario.kind != "revenue":
             raise click.UsageError(f"The policy gaussian is for revenue, which {name} has not.")
@@ -152,16 +154,14 @@ def _named_scenarios(names: tuple[str, ...], data: Path | None) -> dict[str, "Sc
     known = dict(SCENARIOS)
     if "headlines" in wanted:
         path = data / HEADLINES_FILE if data and data.is_dir() else data
-        missing = f"headlines needs the Upworthy Research Archive's {HEADLINES_FILE}: see --data."
         if path and path.exists():
             try:
                 known["headlines"] = headlines(path)
             except FileError as error:
                 raise click.ClickException(f"{path}: {error}") from None
-        elif set(wanted) == {"headlines"}:
-            raise click.ClickException(missing)
         else:
-            click.echo(f"Skipped: {missing}", err=True)
+            needs = f"the Upworthy Research Archive's {HEADLINES_FILE}"
+            click.echo(f"Skipped: headlines needs {needs}; see --data.", err=True)
     return {name: known[name] for name in wanted if name in known}
 
 

@@ -80,7 +80,9 @@ def upload(
 
 def _in_words(receipt: dict[str, Any], row: str, dry_run: bool) -> Iterator[str]:
     if dry_run:
-        yield f"A dry run: nothing has changed. {receipt.get('note', '')}".strip()
+        yield "A dry run: nothing has changed."
+    if "note" in receipt:
+        yield receipt["note"]
     counts = ", ".join(f"{receipt[key]:,} {key}" for key in ("counted", "duplicate", "rejected"))
     codes = ", ".join(f"{count:,} {code}" for code, count in receipt["by_code"].items())
     yield f"{counts} ({codes})." if codes else f"{counts}."

@@ -23,6 +23,10 @@ class BadCell(Exception):
         self.problem = problem
 
 
+class MissingColumn(FileError):
+    pass
+
+
 def quoted(text: str) -> str:
     """The user's text for a message: short, and with its control characters spelled out."""
     return repr(text if len(text) <= 60 else text[:57] + "...")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from .columns import Column
-from .errors import FileError, listed, quoted
+from .errors import FileError, MissingColumn, listed, quoted
 from .numbers import is_flag, is_number
 from .records import LONGEST_ROW, Record, read_records
 
@@ -172,7 +172,7 @@ def locate(header: Header, columns: Sequence[Column], chosen: Mapping[str, str])
 
 
 def missing_column(header: Header, names: Sequence[str], heading: str | None = None) -> FileError:
-    return FileError(
+    return MissingColumn(
         f"no column is headed {' or '.join(map(quoted, [heading] if heading else names))}; the "
         f"headings are {listed(header.names())}. Rename one, or point to it with the option "
         f"columns={names[0]}:HEADING.",

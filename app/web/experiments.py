@@ -74,7 +74,7 @@ async def change(visit: Visit, values: dict[str, Any]) -> str:
     return home(await editing.change_experiment(visit.service, name, patch))
 
 
-@pages.post(f"{EXPERIMENT}/delete", "edit", again=settings_page)
+@pages.post(f"{EXPERIMENT}/delete", "admin", again=settings_page)
 async def delete(visit: Visit) -> Response:
     name = (await visit.experiment()).name
     if visit.typed("confirm") != name:

@@ -6,9 +6,9 @@ from urllib.parse import quote
 
 from fastapi import APIRouter, Request, Response
 
-from ..api.call import MIB
 from ..api.errors import as_problem
 from ..service import sign_ins
+from ..service.fields import MIB
 from ..service.specs import Role
 from . import protection
 from .complaints import complaint_about

@@ -10,9 +10,10 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from starlette.datastructures import URL, UploadFile
 from starlette.types import Message
 
-from ..api.call import MIB, Call
+from ..api.call import Call
 from ..service.core import Service
 from ..service.experiment import Experiment
+from ..service.fields import MIB
 from ..service.keys import GRANTS, Key
 from ..service.problems import Problem, storage_problem
 from ..service.specs import Role

@@ -61,7 +61,7 @@ def test_the_recipes_run(server):
     run_shell(here + "".join(blocks("docs/uploads.md", "sh")), server)
     total = server.api.total
     assert (total("purchases", "prices"), total("revenue", "prices")) == (1, 254.5)
-    assert (total("impressions", "subjects"), total("successes", "subjects")) == (4000, 1)
+    assert (total("impressions", "subjects"), total("successes", "subjects")) == (4000, 200)
     assert (total("impressions", "banners"), total("successes", "banners")) == (42_300, 584)
     read = server.data_dir.parent.joinpath
     mailed = [row for n in "12" for row in read(f"wave{n}.csv").read_text().splitlines()[1:]]

@@ -50,7 +50,7 @@ def test_a_refused_form_names_the_field_and_keeps_what_was_typed(api, person):
         (new, {"arms": "a\nb\na"}, "Arms, entry 3, name: 'a' is given twice"),
         (new, {"arms": "a\tshop"}, "Arms, entry 1, link: must be a full http"),
         (new, {"arms": "a\n" * 10_001}, "list 1 to 10,000 arms"),
-        (new, {"origins": "shop.example"}, "Websites, entry 1: must be a scheme and host"),
+        (new, {"origins": "shop.example"}, "Websites, entry 1: must start with https://"),
         (new, {"explore": "101"}, "between 0 and 100"),
         (new, {"cap": "", "kind": "revenue"}, "Most that one visit can count for: must be"),
         (arm, {"url": 'javascript:"</form>'}, "Link: must be a full http"),

@@ -6,10 +6,10 @@ from tests.support.dashboard import ADS, done, key_for, sign_in, text_of
 FORMS = {
     "edit": [
         "/dashboard/new",
-        *(f"{ADS}/{form}" for form in ("state", "settings", "delete", "arms")),
+        *(f"{ADS}/{form}" for form in ("state", "settings", "arms")),
         *(f"{ADS}/arms/0/{form}" for form in ("state", "schedule", "creative", "default")),
     ],
-    "admin": [f"{ADS}/files", "/dashboard/keys", "/dashboard/keys/revoke"],
+    "admin": [f"{ADS}/files", f"{ADS}/delete", "/dashboard/keys", "/dashboard/keys/revoke"],
 }
 
 
