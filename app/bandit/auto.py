@@ -17,14 +17,13 @@ from .periods import Periods
 from .purchases import purchase_size
 from .tides import Tide, remove_tide
 
-# A draw is centred above the mean, by OPTIMISM sqrt(ln(horizon / trials)) standard deviations as
-# in a finite-horizon index, and scattered by only SCATTER of one. Doubt that stems from the tide
+# A draw is centred above the mean, by sqrt(ln(horizon / trials)) standard deviations as
+# in a finite-horizon index, and scattered by only a little of one. Doubt that stems from the tide
 # is scattered more, since only showing arms side by side can settle it.
-OPTIMISM = 0.92
-SCATTER = 0.25
-TIDE_SCATTER = 0.7
-# The unluckiest 40% of an arm's draws get no optimism, so hope alone never wins all the traffic.
-SOBER_BELOW = -0.25
+LEAST_SCATTER, MOST_SCATTER = 0.15, 0.24  # for a few arms, and for nine or more
+TIDE_SCATTER = 0.5
+# The unluckiest 31% of an arm's draws get no optimism, so hope alone never wins all the traffic.
+SOBER_BELOW = -0.5
 # An experiment is taken to run as long again, and on top of that for this many times the prior's
 # worth per arm, but no more than so many decisions.
 HORIZON_PRIORS = 60
@@ -132,7 +131,8 @@ def _believe(history: History, tide: Tide) -> _Estimate:
     ahead = np.minimum(HORIZON_PRIORS * arms * crowd.usual_worth, HORIZON_DECISIONS)
     # Each arm can count on less of the horizon the more rivals it has.
     horizon = (history.size + ahead) / np.sqrt(3 * arms)
-    optimism = OPTIMISM * np.sqrt(np.log1p(horizon / worth))
-    scatter = np.sqrt(SCATTER**2 + TIDE_SCATTER**2 * tide.blur * worth)
+    optimism = np.sqrt(np.log1p(horizon / worth))
+    usual = min(max(MOST_SCATTER * (arms / 9) ** 0.5, LEAST_SCATTER), MOST_SCATTER)
+    scatter = np.sqrt(usual**2 + TIDE_SCATTER**2 * tide.blur * worth)
     doubt = np.sqrt(crowd.noise / worth)
     return _Estimate(crowd.mean, sd, 0 * sd, crowd.mean, doubt, worth, optimism, scatter)

@@ -8,7 +8,7 @@ from .evidence import TINY, Floats, across
 from .history import Assumed
 
 # Arms are expected to differ by this share of their rate, or of a Gaussian reward's noise.
-USUAL_SPREAD = 0.5
+USUAL_SPREAD = 0.4
 # Multiples of that to weigh against the data. The least is well above zero, so that a crowd of
 # equal arms cannot rule out a better one.
 MULTIPLES = np.geomspace(0.3, 3, 6)[:, None, None]

@@ -12,10 +12,10 @@ from .crowd import Crowd, learn_crowd
 from .evidence import TINY, Floats, across
 from .history import History, over_periods
 
-# Strengths of the tide to weigh against the data, as signal over noise. The weakest get little
-# prior weight: a tide mistaken for an arm's merit costs more than one imagined.
+# Strengths of the tide to weigh against the data, as signal over noise. Stillness gets only the
+# weight of two: a tide mistaken for an arm's merit costs more than one imagined.
 STRENGTHS = np.concatenate([[0], 3.0 ** np.arange(26)])
-LOG_PLAUSIBILITY = np.log(np.minimum(STRENGTHS + 1, 27))
+LOG_PLAUSIBILITY = np.log(np.where(STRENGTHS, np.minimum(STRENGTHS + 1, 27), 50))
 NEWTON_STEPS = 3
 LOWEST_FACTOR = 0.02
 RECENT_PERIODS = 8
