@@ -23,7 +23,7 @@ from .tides import Tide, remove_tide
 LEAST_SCATTER, MOST_SCATTER = 0.15, 0.24  # for a few arms, and for nine or more
 TIDE_SCATTER = 0.5
 # The unluckiest 31% of an arm's draws get no optimism, so hope alone never wins all the traffic.
-SOBER_BELOW = -0.5
+SOBER_BELOW = np.array(-0.5)  # a plain float would be converted at every draw
 # An experiment is taken to run as long again, and on top of that for this many times the prior's
 # worth per arm, but no more than so many decisions.
 HORIZON_PRIORS = 60
@@ -41,7 +41,7 @@ class Fit:
     sd: Floats
     since: int  # the first period that `mean` rests on
     _plain: Floats  # scores without optimism or scatter
-    _centre: Floats
+    _hope: Floats
     _scatter: Floats
     _worth: Floats
     _tries: Floats | None  # impressions, while some Gaussian arm has no observation
@@ -49,16 +49,15 @@ class Fit:
     def draw(self, rng: Rng, arms: Arms) -> Floats:
         plain = self._plain[arms]
         luck = rng.standard_normal(plain.shape)
-        scores = np.where(luck > SOBER_BELOW, self._centre[arms], plain)
-        scores += luck * self._scatter[arms]
+        scores = plain + luck * self._scatter[arms] + (luck > SOBER_BELOW) * self._hope[arms]
         return scores if self._tries is None else unobserved_first(scores, self._tries[arms], rng)
 
     def add_silence(self, arm: Arm, count: int = 1) -> None:
         """A pending decision says nothing of the mean, but will narrow the doubt about it."""
-        worth, plain = self._worth[arm], self._plain[arm]
+        worth = self._worth[arm]
         narrowing = (worth / (worth + count)) ** 0.5
         self._worth[arm] = worth + count
-        self._centre[arm] = plain + (self._centre[arm] - plain) * narrowing
+        self._hope[arm] *= narrowing
         self._scatter[arm] *= narrowing
         if self._tries is not None:
             self._tries[arm] += count
@@ -101,8 +100,8 @@ def fit(model: Model, counts: Counts, periods: Periods) -> Fit:
         tries = counts.impressions.copy()
     bonus = optimism * doubt
     # Only differences in optimism matter, and the best-known arm should have none to lose.
-    centre = guess + (bonus - bonus.min(axis=-1, keepdims=True))
-    return Fit(mean, sd, int(since.max()), guess, centre, scatter * doubt, worth, tries)
+    hope = bonus - bonus.min(axis=-1, keepdims=True)
+    return Fit(mean, sd, int(since.max()), guess, hope, scatter * doubt, worth, tries)
 
 
 def _estimate(history: History, change_odds: float) -> Floats:

@@ -47,7 +47,7 @@ class Experiment:
     def configure(self, config: Configuration) -> None:
         self.config = config
         self.window = config.reward_window * SECOND
-        self.counts_on_select = config.exposure == "select"
+        self.counts_on_select = int(config.exposure == "select")  # SQLite binds a bool slowly
         self.sequential = config.stream == "sequential"
         self.stopped = config.state == "stopped"
         self.needs_fit = self.stopped or config.policy == "auto"

@@ -24,7 +24,7 @@ def record(transaction: Transaction, picks: list[Pick]) -> list[Recorded]:
     visits = _visits(picks) if any(e.config.sticky for e in experiments) else {}
     latest = log.find_latest_decisions(transaction, set(visits.values()))
     results: list[Recorded] = []
-    rows, renewed = [], set()
+    anonymous, identified, renewed = [], [], set()
     for pick in picks:
         experiment, arm = pick.experiment, streamed.get(pick, pick.arm)
         if experiment.id not in alive:
@@ -44,13 +44,16 @@ def record(transaction: Transaction, picks: list[Pick]) -> list[Recorded]:
         period = ledger.admit(experiment.id, len(experiment.arms), period_size)
         at = max(now, previous.at) if previous else now  # their latest, even if the clock went back
         row = experiment.id, id, arm, experiment.counts_on_select, period, at
-        rows.append((*row, pick.visitor))
+        if pick.visitor is None:
+            anonymous.append(row)
+        else:
+            identified.append((*row, pick.visitor))
         results.append((id, arm, True))
         if experiment.counts_on_select:
             ledger.add_impressions(experiment.id, period, arm, 1)
         if visit:
             latest[visit] = Decision(*row)
-    transaction.write(log.NEW_DECISIONS, rows)
+    log.add_decisions(transaction, anonymous, identified)
     log.save_decisions(transaction, renewed)
     ledger.flush()
     return results

@@ -100,7 +100,9 @@ class Database:
                 self._reading.add(session)
                 try:
                     session.begin_reading()
-                    return query(session)
+                    found = query(session)
+                    session.end_reading()
+                    return found
                 finally:
                     self._reading.remove(session)
 

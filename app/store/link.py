@@ -19,10 +19,6 @@ from .transaction import Transaction
 
 T = TypeVar("T")
 
-# While the thread's work is this quick, the loop does better to wait for it than to compete
-# with it for the GIL and then be woken.
-HOLD_SECONDS = 0.001
-
 
 class Link:
     """Connects when it must, and again after any failure."""
@@ -32,7 +28,6 @@ class Link:
         self._thread = ThreadPoolExecutor(1, "writer")
         self._transaction: Transaction | None = None
         self._busy_since: float | None = None
-        self._quick = True
         self._id = secrets.randbits(62)
 
     async def run(self, work: Callable[[Transaction], T], *, commit: bool) -> T:
@@ -97,20 +92,8 @@ class Link:
             transaction.roll_back()
             raise
 
-    async def _in_thread(self, job: Callable[[], T]) -> T:
-        def timed() -> T:
-            started = monotonic()
-            result = job()
-            self._quick = monotonic() - started < HOLD_SECONDS
-            return result
-
-        hold = HOLD_SECONDS if self._quick else 0
-        future = self._thread.submit(timed)
-        try:
-            return future.result(timeout=hold)
-        except TimeoutError:
-            pass
-        return await asyncio.wrap_future(future)
+    def _in_thread(self, job: Callable[[], None]) -> asyncio.Future[None]:
+        return asyncio.get_running_loop().run_in_executor(self._thread, job)
 
     def _connected(self) -> Transaction:
         if self._transaction is None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Select, Subquery, and_, case, func, select
 
-from .session import Session
+from .session import Rows, Session
 from .statements import insert, lookup, matching, update
 from .tables import decisions, events
 
@@ -19,7 +19,7 @@ class Decision:
     experiment: int
     id: int
     arm: int
-    seen: bool
+    seen: int
     period: int
     at: int
     renewed_at: int | None = None
@@ -61,7 +61,8 @@ def _latest(given: Subquery) -> Select[*tuple[Any, ...]]:
     return select(given.c.visitor, given.c.at, *_DECISION).join_from(given, decisions, found)
 
 
-NEW_DECISIONS = insert(decisions, ["experiment", "id", "arm", "seen", "period", "at", "visitor"])
+_NEW = ["experiment", "id", "arm", "seen", "period", "at"]
+_ADD_ANONYMOUS, _ADD_VISITS = insert(decisions, _NEW), insert(decisions, [*_NEW, "visitor"])
 _BY_ID = matching([decisions.c.experiment, decisions.c.id], _DECISION)
 _BY_VISITOR = lookup([decisions.c.experiment, decisions.c.visitor, decisions.c.at], _latest)
 _SAVE_DECISIONS = update(decisions, _CHANGING)
@@ -69,6 +70,12 @@ _DRAFT_DECISIONS = insert(decisions, [column.name for column in _DECISION], repl
 _BY_KEY = matching([events.c.experiment, events.c.key], list(events.c))
 _BY_DECISION = matching([events.c.experiment, events.c.decision], list(events.c))
 _SAVE_EVENTS = insert(events, _EVENT, replace=_EVENT[3:])
+
+
+def add_decisions(session: Session, anonymous: Rows, visits: Rows) -> None:
+    """Apart, because SQLite's driver takes as long over one null as over the rest of a row."""
+    session.write(_ADD_ANONYMOUS, anonymous)
+    session.write(_ADD_VISITS, visits)
 
 
 def find_decisions(session: Session, refs: Iterable[Ref]) -> dict[Ref, Decision]:

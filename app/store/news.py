@@ -46,7 +46,7 @@ def poll(session: Session, since: int) -> News:
     session.begin_reading()
     revision, edited = session.execute(select(tables.head.c.revision, tables.head.c.edited)).one()
     news = read_changes(session, since, revision, edited)
-    session.roll_back()
+    session.end_reading()
     return news
 
 

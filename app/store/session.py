@@ -39,6 +39,9 @@ class Session:
     def begin_reading(self) -> None:
         self.command("BEGIN" if self.sqlite else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
 
+    def end_reading(self) -> None:
+        self.command("COMMIT")  # at a rollback, psycopg forgets its prepared statements
+
     def fetch(self, statement: Statement, rows: Rows) -> list[tuple[Any, ...]]:
         if not rows:
             return []
@@ -51,7 +54,7 @@ class Session:
         return rows
 
     def write(self, statement: Statement, rows: Rows) -> None:
-        if self.sqlite:
+        if rows and self.sqlite:
             self.cursor.executemany(statement.sql(self.dialect), rows)
         elif rows:
             self._run_on_json(statement, rows)

@@ -21,6 +21,7 @@ T = TypeVar("T")
 Item = TypeVar("Item")
 
 PATIENCE = 3.0  # how long a write waits for its turn
+GATHER_SECONDS = 0.003
 WATCH_SECONDS = 0.05
 POLL_SECONDS = 0.25
 REFRESH_SECONDS = 0.02  # least time between polls that callers ask for
@@ -112,6 +113,7 @@ class Writer:
     async def _run(self) -> None:
         while self._queue or not self._closing:
             if self._queue:
+                await self._gather()
                 self._taken = self._queue.take_group()
                 await self._write(self._taken)
                 self._taken = []
@@ -123,6 +125,14 @@ class Writer:
             if not self._queue and not self._closing:
                 self._wake.clear()
                 await self._wake.wait()
+
+    async def _gather(self) -> None:
+        """Let requests that the loop has yet to read join the group. A lone one goes at once."""
+        size, until = 1, monotonic() + GATHER_SECONDS
+        while size < len(self._queue) and monotonic() < until:
+            size = len(self._queue)
+            await asyncio.sleep(0)  # they are read,
+            await asyncio.sleep(0)  # and then queued
 
     def _poll_is_due(self) -> bool:
         return monotonic() - self._synced_at > (
