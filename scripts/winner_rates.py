@@ -38,7 +38,8 @@ class Experiment:
 
     def merge(self, first: int, last: int, kept: Floats) -> None:
         old, gone = self.periods, slice(first + 1, last + 1)
-        new = Periods(*(np.delete(p, gone, 0) for p in (old.starts, old.ends, old.cells, old.kept)))
+        starts, ends = (np.delete(times, gone) for times in (old.starts, old.ends))
+        new = Periods(starts, ends, np.delete(old.cells, gone, 0), np.delete(old.kept, gone, 0))
         new.ends[first], new.kept[first] = old.ends[last], kept
         new.cells[first] = old.cells[first : last + 1].sum(axis=0)
         self.periods = new

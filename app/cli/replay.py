@@ -10,38 +10,23 @@ from typing import TYPE_CHECKING
 
 import click
 
+from .options import POLICIES, checked_picture, items_of
 from .signals import signals_interrupt
 
 if TYPE_CHECKING:
     from ..client import Client
     from ..lab.replay.play import Replay, Run
 
-POLICIES = ("auto", "thompson", "ucb", "uniform")
-PICTURES = (".png", ".svg", ".pdf")
-
-
-def _items(text: str) -> list[str]:
-    return text.lower().replace(",", " ").split() or [""]
-
 
 def _policies(context: click.Context, option: click.Parameter, text: str) -> list[str]:
     choice = click.Choice(POLICIES)
-    names = ("uniform" if name == "random" else name for name in _items(text))
+    names = ("uniform" if name == "random" else name for name in items_of(text))
     return list(dict.fromkeys(choice.convert(name, option, context) for name in names))
 
 
 def _seeds(context: click.Context, option: click.Parameter, text: str) -> list[int]:
     seed = click.IntRange(0, 2**32 - 1)
-    return list(dict.fromkeys(seed(item, option, context) for item in _items(text)))
-
-
-def _picture(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
-    """Checked now, because a typo should not cost a whole replay."""
-    if path and path.suffix.lower() not in PICTURES:
-        raise click.BadParameter(f"end the name with one of {', '.join(PICTURES)}.")
-    if path and not path.parent.is_dir():
-        raise click.BadParameter(f"the folder {path.parent} does not exist.")
-    return path
+    return list(dict.fromkeys(seed(item, option, context) for item in items_of(text)))
 
 
 @click.command()
@@ -68,7 +53,7 @@ def _picture(context: click.Context, option: click.Parameter, path: Path | None)
     "--plot",
     "picture",
     type=click.Path(dir_okay=False, writable=True, path_type=Path),
-    callback=_picture,
+    callback=checked_picture,
     metavar="OUT.png",
     help="Draw the selections, the regret and the final beliefs.",
 )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .replay import POLICIES, _items, _picture
+from .options import POLICIES, checked_picture, items_of
 
 if TYPE_CHECKING:
     from ..lab.scenarios import Scenario
@@ -23,8 +23,8 @@ MOST_BATCH = 100_000
 
 
 def _policies(context: click.Context, option: click.Parameter, text: str) -> list[str]:
-    choice = click.Choice([*POLICIES, "gaussian"])
-    return list(dict.fromkeys(choice.convert(name, option, context) for name in _items(text)))
+    choice = click.Choice([*POLICIES, "frozen", "gaussian"])
+    return list(dict.fromkeys(choice.convert(name, option, context) for name in items_of(text)))
 
 
 def _numbers(
@@ -34,7 +34,7 @@ def _numbers(
         return []
     numbers = [
         click.FLOAT(item.removesuffix("%"), option, context) / (100 if item.endswith("%") else 1)
-        for item in _items(text)
+        for item in items_of(text)
     ]
     if not all(low <= number <= high for number in numbers):
         raise click.BadParameter(f"each must be from {low:g} to {high:g}; 5% is 0.05 or 5%.")
@@ -71,7 +71,7 @@ def _numbers(
     "--plot",
     "picture",
     type=click.Path(dir_okay=False, writable=True, path_type=Path),
-    callback=_picture,
+    callback=checked_picture,
     metavar="OUT.png",
     help="Draw the regret over time.",
 )

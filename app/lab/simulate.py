@@ -20,6 +20,8 @@ MOST_DRAWS = 50
 ENDING = 100
 # For comparison on revenue: Thompson sampling that takes every value, 0 included, as Gaussian.
 AS_GAUSSIAN = "gaussian"
+# For comparison: Thompson sampling as a notebook runs it, with beliefs fixed through each step.
+FROZEN = "frozen"
 
 
 class Outcome(NamedTuple):
@@ -51,7 +53,7 @@ def _play(
             before_ending = ledger.counts.impressions.copy()
         means = worlds.means(step)
         losses = np.nanmax(means, axis=1, keepdims=True) - means
-        chosen = _choose(_fit(policy, ledger), rng, means, scenario.batch)
+        chosen = _choose(_fit(policy, ledger), rng, means, scenario.batch, policy != FROZEN)
         regrets += np.take_along_axis(losses, chosen, axis=1).sum(axis=1)
         curve[step] = regrets.mean()
         hits = _hits(scenario, rng, chosen, means, ledger.decisions)
@@ -72,10 +74,12 @@ def _fit(policy: str, ledger: Ledger) -> Sampler:
         scatter = counts.scatter + counts.hits * (1 - share) * counts.mean**2
         counts = replace(counts, hits=counts.impressions, mean=share * counts.mean, scatter=scatter)
         return posterior(replace(model, kind="gaussian"), counts)
-    return POLICIES[policy](model, counts)
+    return POLICIES["thompson" if policy == FROZEN else policy](model, counts)
 
 
-def _choose(sampler: Sampler, rng: np.random.Generator, means: Floats, batch: int) -> Ints:
+def _choose(
+    sampler: Sampler, rng: np.random.Generator, means: Floats, batch: int, silences: bool
+) -> Ints:
     """One step's arms, by (run, decision). As in the server, each is a silence to the next."""
     runs, barred = np.arange(len(means)), np.where(np.isnan(means), -np.inf, 0)
     chosen = np.empty((len(means), batch), dtype=np.int64)
@@ -83,7 +87,8 @@ def _choose(sampler: Sampler, rng: np.random.Generator, means: Floats, batch: in
     for first in range(0, batch, shared):
         arms = (sampler.draw(rng, slice(None)) + barred).argmax(axis=1)
         chosen[:, first : first + shared] = arms[:, None]
-        sampler.add_silence((runs, arms), min(shared, batch - first))
+        if silences:
+            sampler.add_silence((runs, arms), min(shared, batch - first))
     return chosen
 
 

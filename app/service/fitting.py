@@ -16,7 +16,6 @@ from ..bandit import auto
 from ..bandit.beliefs import Arm, Arms, Rng, posterior
 from ..bandit.evidence import Floats
 from ..bandit.periods import Periods
-from ..bandit.report import judge
 from ..store.session import StorageError
 from .clock import Clock
 from .experiment import Experiment, Fitted
@@ -160,5 +159,7 @@ def _timed(work: Callable[[], T]) -> tuple[T, float]:
 
 
 def _judge(evidence: Evidence, competing: NDArray[np.bool_]) -> tuple[Floats, int | None]:
+    from ..bandit.report import judge  # with SciPy, which a worker that only serves never needs
+
     standing = judge(*evidence, competing, settled_before=0)
     return standing.mean, standing.leader

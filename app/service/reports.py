@@ -1,19 +1,22 @@
 """The report and the history, worked out in a thread so that selects go on."""
 
 import asyncio
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from cachetools import LRUCache
+from numpy.typing import NDArray
 from typing_extensions import TypedDict
 
 from ..bandit.periods import HITS, IMPRESSIONS, TOTAL
-from ..bandit.report import Summary, summarise
 from .clock import Clock, to_text
 from .experiment import Experiment
 from .history import Evidence, History
 from .specs import ArmState
 from .views import Tallies, known, tallies
+
+if TYPE_CHECKING:
+    from ..bandit.report import Summary
 
 CACHED_ARMS = 50_000
 
@@ -71,7 +74,7 @@ class HistoryView(TypedDict):
 
 class Findings(NamedTuple):
     evidence: Evidence
-    summary: Summary
+    summary: "Summary"
 
 
 class Reports:
@@ -90,7 +93,7 @@ class Reports:
         async with self._one_at_a_time:
             entry = self._cache.get(experiment.id)
             if entry is None or entry[0] != basis:
-                summary = await asyncio.to_thread(summarise, *evidence, competing, settled)
+                summary = await asyncio.to_thread(_summarise, evidence, competing, settled)
                 entry = self._cache[experiment.id] = basis, summary
         return Findings(evidence, entry[1])
 
@@ -98,6 +101,12 @@ class Reports:
         return await asyncio.to_thread(
             _history, experiment, await self._history.evidence(experiment)
         )
+
+
+def _summarise(evidence: Evidence, competing: NDArray[np.bool_], settled: int) -> "Summary":
+    from ..bandit.report import summarise  # with SciPy, which a worker that only serves never needs
+
+    return summarise(*evidence, competing, settled)
 
 
 def report_view(experiment: Experiment, findings: Findings, unrecorded: dict[str, int]) -> Report:

@@ -2,7 +2,7 @@ import shutil
 
 import click
 
-from . import bulk, postgres, scale, serving
+from . import bulk, learning, postgres, scale, serving, tour
 from .harness import Bench
 
 PARTS = {
@@ -17,6 +17,8 @@ PARTS = {
         postgres.postgres,
         scale.experiments,
         scale.decisions,
+        learning.learning,
+        tour.tour,
     )
 }
 

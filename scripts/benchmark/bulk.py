@@ -64,10 +64,11 @@ def files(bench: Bench) -> None:
     small, large, beside = (
         _prepare(target, *each) for each in (("s", 200_000), ("l", 2_000_000), ("b", 2_000_000))
     )
-    for job, on_small, on_large, under_load in (
-        ("upload", *(partial(_upload, target, file) for file in (small, large, beside))),
-        ("export", *(partial(_export, target, name) for name in "slb")),
-    ):
+    jobs = {
+        "upload": [partial(_upload, target, file) for file in (small, large, beside)],
+        "export": [partial(_export, target, name) for name in "slb"],
+    }
+    for job, (on_small, on_large, under_load) in jobs.items():
         short = on_small()
         target.reset_peak()
         at_rest, long = target.memory(), on_large()

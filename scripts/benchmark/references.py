@@ -60,7 +60,7 @@ def add_baseline(app: FastAPI) -> None:
         with Session(engine) as session, session.begin():
             arms = session.scalars(select(Arm)).all()
             draws = np.random.default_rng().beta([a.alpha for a in arms], [a.beta for a in arms])
-            arm = arms[draws.argmax()]
+            arm = arms[int(draws.argmax())]
             arm.beta = Arm.beta + 1
             session.add(Decision(arm=arm.id))
             return Answer(arm=str(arm.id))
