@@ -24,7 +24,7 @@ PATIENCE = 3.0  # how long a write waits for its turn
 GATHER_SECONDS = 0.003
 WATCH_SECONDS = 0.05
 POLL_SECONDS = 0.25
-REFRESH_SECONDS = 0.02  # least time between polls that callers ask for
+REFRESH_SECONDS = 0.005  # least time between polls that callers ask for
 
 
 class Withdrawn(Exception):
@@ -106,8 +106,12 @@ class Writer:
     async def refresh(self) -> None:
         """Catch up with other workers, if that can be done quickly."""
         if not self.failing:
-            self._refreshed = self._refreshed or self._loop.create_future()
-            self._wake.set()
+            if self._refreshed is None:
+                self._refreshed = self._loop.create_future()
+                self._loop.call_later(
+                    REFRESH_SECONDS + 0.001, self._wake.set
+                )  # if it is too soon now
+                self._wake.set()
             await asyncio.wait([self._refreshed], timeout=POLL_SECONDS)
 
     async def _run(self) -> None:
