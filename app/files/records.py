@@ -49,7 +49,9 @@ def encoding_of(source: IO[bytes]) -> str:
 def least_rows(source: IO[bytes], encoding: str, limit: int) -> int:
     """A quick count that is never too high, so that a file far past `limit` need not be parsed."""
     rows, last = 1, b""
-    if not encoding.startswith("utf-16") and source.seek(0, 2) > 2 * limit:
+    # Counting line ends is far quicker than the search, and clears nearly every file.
+    ends = sum(block.count(b"\n") for block in _blocks(source))
+    if not encoding.startswith("utf-16") and ends > limit + 1:
         for block in _blocks(source):
             if b'"' in block or rows > limit + BLOCK:  # After a quote, a line may not be a row.
                 break

@@ -120,15 +120,15 @@ class Ledger:
             total = totals[experiment, arm]
             total[0] += impressions
             total[1] += hits
-        transaction.write(_ADD_COUNTS, [(*key, *total, revision) for key, total in totals.items()])
-        transaction.write(ADD_CELLS, [(*key, *cell) for key, cell in self._cells.items()])
-        transaction.write(
-            _SAVE_PERIODS,
-            [
-                (experiment, period.start, period.finish, period.made, period.closes_at, revision)
-                for experiment, known in self._periods.items()
-                for period in known.values()
-            ],
+        spans = [
+            (experiment, period.start, period.finish, period.made, period.closes_at, revision)
+            for experiment, known in self._periods.items()
+            for period in known.values()
+        ]
+        transaction.write_together(
+            (_ADD_COUNTS, [(*key, *total, revision) for key, total in totals.items()]),
+            (ADD_CELLS, [(*key, *cell) for key, cell in self._cells.items()]),
+            (_SAVE_PERIODS, spans),
         )
         self._flush_sums()
 

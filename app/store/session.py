@@ -59,6 +59,16 @@ class Session:
         elif rows:
             self._run_on_json(statement, rows)
 
+    def write_together(self, *writes: tuple[Statement, Rows]) -> None:
+        """Writes to different tables, in one round trip."""
+        if self.sqlite:
+            for write in writes:
+                self.write(*write)
+            return
+        parts = (f"w{i} AS ({write[0].sql(self.dialect)})" for i, write in enumerate(writes))
+        arrays = [to_json(rows).decode() for _, rows in writes]
+        self.cursor.execute(f"WITH {', '.join(parts)} SELECT", arrays)
+
     def _run_on_json(self, statement: Statement, rows: Rows) -> Any:
         return self.cursor.execute(statement.sql(self.dialect), (to_json(rows).decode(),))
 

@@ -74,7 +74,7 @@ def files(bench: Bench) -> None:
         at_rest, long = target.memory(), on_large()
         detail = ", ".join(f"{run.seconds:.1f} s for {run.answered:,}" for run in (short, long))
         show(f"{job}: time for ten times the rows", f"{long.seconds / short.seconds:.1f}", detail)
-        show(f"{job}: memory added", f"{target.memory('VmHWM') - at_rest:.0f} MB")
+        show(f"{job}: memory added", f"{max(0, target.memory('VmHWM') - at_rest):.0f} MB")
         show(
             f"{job}: select's p99 meanwhile, at worst",
             f"{_worst_p99(bench, target, under_load):.0f} ms",

@@ -33,8 +33,6 @@ def postgres(bench: Bench) -> None:
             _show_cost(connection, connections, bench.selects(shared, connections=connections))
         size = _value(connection, "pg_total_relation_size('decisions') / count(*) FROM decisions")
         show("bytes per decision, PostgreSQL, with rewards", f"{size}")
-    shared.check()
-    shared.client.call("DELETE", "/experiments/ads")
 
 
 def _value(connection: psycopg.Connection, what: str) -> Any:
