@@ -108,10 +108,9 @@ class Writer:
         if not self.failing:
             if self._refreshed is None:
                 self._refreshed = self._loop.create_future()
-                self._loop.call_later(
-                    REFRESH_SECONDS + 0.001, self._wake.set
-                )  # if it is too soon now
                 self._wake.set()
+                # And again, in case it is too soon after the last poll.
+                self._loop.call_later(REFRESH_SECONDS + 0.001, self._wake.set)
             await asyncio.wait([self._refreshed], timeout=POLL_SECONDS)
 
     async def _run(self) -> None:
