@@ -1,8 +1,12 @@
 """Options that replay and simulate share."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, TypeVar
 
 import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 POLICIES = ("auto", "thompson", "ucb", "uniform")
 PICTURES = (".png", ".svg", ".pdf")
@@ -12,7 +16,7 @@ def items_of(text: str) -> list[str]:
     return text.lower().replace(",", " ").split() or [""]
 
 
-def checked_picture(
+def _checked_picture(
     context: click.Context, option: click.Parameter, path: Path | None
 ) -> Path | None:
     """Checked now, because a typo should not cost a whole run."""
@@ -21,3 +25,10 @@ def checked_picture(
     if path and not path.parent.is_dir():
         raise click.BadParameter(f"the folder {path.parent} does not exist.")
     return path
+
+
+def plot_option(help: str) -> Callable[[Command], Command]:
+    path = click.Path(dir_okay=False, writable=True, path_type=Path)
+    return click.option(
+        "--plot", "picture", type=path, callback=_checked_picture, metavar="OUT.png", help=help
+    )

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .options import POLICIES, checked_picture, items_of
+from .calling import sheet_option
+from .options import POLICIES, items_of, plot_option
 from .signals import signals_interrupt
 
 if TYPE_CHECKING:
@@ -48,15 +49,8 @@ def _seeds(context: click.Context, option: click.Parameter, text: str) -> list[i
     type=click.Choice(["sequential", "per_request"]),
     help="One generator for a whole run, as in a textbook, or one a request, as in production.",
 )
-@click.option("--sheet", help="The sheet to read, if a workbook has several.")
-@click.option(
-    "--plot",
-    "picture",
-    type=click.Path(dir_okay=False, writable=True, path_type=Path),
-    callback=checked_picture,
-    metavar="OUT.png",
-    help="Draw the selections, the regret and the final beliefs.",
-)
+@sheet_option
+@plot_option("Draw the selections, the regret and the final beliefs.")
 @click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
 def replay(
     file: Path | None,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .options import POLICIES, checked_picture, items_of
+from .options import POLICIES, items_of, plot_option
 
 if TYPE_CHECKING:
     from ..lab.scenarios import Scenario
@@ -67,14 +67,7 @@ def _numbers(
     type=click.Path(exists=True, path_type=Path),
     help=f"{HEADLINES_FILE}, or its folder.",
 )
-@click.option(
-    "--plot",
-    "picture",
-    type=click.Path(dir_okay=False, writable=True, path_type=Path),
-    callback=checked_picture,
-    metavar="OUT.png",
-    help="Draw the regret over time.",
-)
+@plot_option("Draw the regret over time.")
 @click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
 def simulate(
     names: tuple[str, ...],

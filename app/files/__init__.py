@@ -14,7 +14,7 @@ from .opening import open_as_csv, open_table
 from .options import Options
 from .table import Chunk, Table
 from .times import Moment
-from .writer import format_rows, format_time
+from .writer import format_rows
 
 __all__ = [
     "OBSERVATION_COLUMNS",
@@ -26,7 +26,6 @@ __all__ = [
     "Options",
     "Table",
     "format_rows",
-    "format_time",
     "open_as_csv",
     "open_table",
 ]

@@ -5,7 +5,6 @@ import io
 from collections.abc import Iterable
 
 from .text import guard
-from .times import LOCAL_EPOCH, MICROSECOND
 
 Value = str | int | float | bool | None
 
@@ -31,8 +30,3 @@ def format_cell(value: Value) -> str:
     text = str(value).removesuffix(".0")
     # Three decimals would look like a group of thousands.
     return text + "0" if text[-4:-3] == "." else text
-
-
-def format_time(microseconds: int) -> str:
-    """Microseconds since 1970 in RFC 3339."""
-    return (LOCAL_EPOCH + microseconds * MICROSECOND).isoformat() + "Z"

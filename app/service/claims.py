@@ -62,7 +62,7 @@ def claim_for(service: Service, reward: Reward, now: int) -> Claim:
         raise invalid("value: is empty. Fill it in; for an order refunded in full, write 0.")
     else:
         claim.silent = True
-    if at is not None and at > now + SKEW:
+    if at is not None:
         check_not_future(at, whole_day, now)
     return claim
 

@@ -11,7 +11,6 @@ from ..store.observed import ArmRef, Key, Observed
 from ..store.session import Session
 from ..store.transaction import Transaction
 from .claims import check_not_future, checked_value
-from .clock import SKEW
 from .experiment import Experiment
 from .problems import Problem, invalid, quoted, unknown_experiment
 from .settling import Status
@@ -61,7 +60,7 @@ def _observation(experiment: Experiment, row: Sequence[Any], now: int) -> Observ
     arm, kind = experiment.position_of(name, "arm"), experiment.rule.kind
     if id is None and at is None:
         raise invalid("id: an observation needs id or at, so that a repeat counts once.")
-    if at is not None and at > now + SKEW:
+    if at is not None:
         check_not_future(at, whole_day, now)
     if at is not None and at < 0:
         raise invalid("at: is before 1970. Correct it.")

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from highdraw.files import Column, format_rows, format_time
+from highdraw.files import Column, format_rows
+from highdraw.service.clock import to_text
 from tests.files.reading import read, read_cells, refusal
 
 NUMBERS = {
@@ -153,5 +154,5 @@ def test_written_text_is_never_a_formula():
 @example('="a"', "1001.0", 1e-7, 1, ";")
 def test_what_is_written_reads_back_the_same(arm, event, value, at, separator):
     columns = [Column("arm"), Column("id", "id"), Column("value", "number"), Column("at", "time")]
-    rows = [["arm", "id", "value", "at"], [arm, event, value, format_time(at)]]
+    rows = [["arm", "id", "value", "at"], [arm, event, value, to_text(at)]]
     assert read(format_rows(rows, separator), columns) == [(2, arm, event, value, (at, False))]

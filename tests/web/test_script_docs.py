@@ -5,21 +5,22 @@ import os
 import re
 import shutil
 import subprocess
-from pathlib import Path
-from textwrap import dedent
 
 import pytest
 
 from highdraw.settings import Settings
+from tests.support.docs import ROOT, blocks
 
-ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs" / "web-pages.md").read_text(encoding="utf-8")
 
 
 def examples(shop, language):
-    text = PAGE.replace("https://highdraw.example.com", shop.service.url)
-    text = text.replace("https://shop.example.com", shop.site.url)
-    return [dedent(code) for code in re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)]
+    return [
+        code.replace("https://highdraw.example.com", shop.service.url).replace(
+            "https://shop.example.com", shop.site.url
+        )
+        for code in blocks("docs/web-pages.md", language)
+    ]
 
 
 def run(shop, command):
