@@ -14,16 +14,17 @@ from .api import documentation, experiments, operations, serving, uploads
 from .api.addresses import Addresses
 from .api.errors import problem_response
 from .api.gateway import Gateway
-from .service.clock import Clock, system_clock
-from .service.lifetime import running
+from .clock import Clock, system_clock
+from .service.runtime.lifetime import running
 from .settings import Settings
-from .web import dashboard, script
+from .web import dashboard
+from .web.script.route import router as script_router
 
 ENDPOINTS = [*experiments.endpoints, *serving.endpoints, *uploads.endpoints, *operations.endpoints]
 
 
 def create_app(settings: Settings, clock: Clock = system_clock) -> Gateway:
-    """Storage must have been made ready by `service.lifetime.prepare`."""
+    """Storage must have been made ready by `service.runtime.lifetime.prepare`."""
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -47,7 +48,7 @@ def create_app(settings: Settings, clock: Clock = system_clock) -> Gateway:
     )
     for endpoint in ENDPOINTS:
         endpoint.add_to(app)
-    app.include_router(script.router)
+    app.include_router(script_router)
     app.include_router(dashboard.router)
     generate = app.openapi
     app.openapi = lambda: documentation.complete(generate())  # type: ignore[method-assign]

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from highdraw.bandit import auto
+from highdraw.bandit.analysis.report import Standing, judge
+from highdraw.bandit.estimation import fit as auto
 from highdraw.bandit.evidence import Counts, Floats, Ints, Kind, Model
 from highdraw.bandit.periods import KEPT_FIELDS, Periods, plan_merges
 from highdraw.bandit.policies import POLICIES
-from highdraw.bandit.report import Standing, judge
 
 HOUR = 3600 * 10**6
 

@@ -14,6 +14,8 @@ pytest.register_assert_rewrite("tests.support")
 from tests.support import postgres as postgres_support  # noqa: E402
 from tests.support.api import Api, Clock, Worker  # noqa: E402
 
+pytest_plugins = ["tests.support.browser_fixtures"]
+
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "both_databases: run on SQLite and on PostgreSQL")

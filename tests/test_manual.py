@@ -6,7 +6,7 @@ import pytest
 
 from highdraw.cli import main
 from highdraw.main import ENDPOINTS
-from highdraw.service.problems import STATUSES
+from highdraw.service.schemas.errors import STATUSES
 from highdraw.settings import Settings
 from tests.support.api import ok
 from tests.support.commands import assert_adds_up, settings_of, traffic, wait_for_more

@@ -1,14 +1,14 @@
-"""Finding out who is calling: the holder of a key, or a guest in a browser."""
+"""Finding out who is calling: the holder of a key, or a page in a browser."""
 
 from functools import lru_cache
 
 from crawleruseragents import is_crawler
 
-from ..service import guests
-from ..service.guests import Guest
-from ..service.keys import digest
-from ..service.problems import NotKnownHere, Problem
-from ..service.specs import Role
+from ..service.access import keyless
+from ..service.access.keyless import KeylessCaller
+from ..service.access.keys import digest
+from ..service.schemas.errors import NotKnownHere, Problem
+from ..service.schemas.specs import Role
 from .addresses import FORWARDED_BYTES, Addresses
 from .call import Call
 
@@ -16,8 +16,8 @@ PREFETCH_HEADERS = frozenset({b"sec-purpose", b"purpose", b"x-purpose", b"x-moz"
 AGENT_BYTES = 400
 
 
-def admit(call: Call, role: Role, keyless: bool) -> None:
-    """Sets the call's `key` or its `guest`, or refuses it."""
+def admit(call: Call, role: Role, allows_keyless: bool) -> None:
+    """Sets the call's `key` or its `keyless`, or refuses it."""
     if b"authorization" in call.headers:
         scheme, _, secret = call.headers[b"authorization"].partition(b" ")
         if scheme.lower() != b"bearer":
@@ -28,20 +28,20 @@ def admit(call: Call, role: Role, keyless: bool) -> None:
                 "unauthorized", "Authorization: the key is wrong or revoked. Send Bearer KEY."
             )
         call.key.require(role)
-    elif keyless and b"origin" in call.headers:
+    elif allows_keyless and b"origin" in call.headers:
         if listed_origin(call) is None:
-            raise guests.origin_refused(call.headers[b"origin"].decode("latin-1"))
-        call.guest = guest_of(call)
+            raise keyless.origin_refused(call.headers[b"origin"].decode("latin-1"))
+        call.keyless = keyless_caller(call)
     else:
-        raise guests.needs_key("Authorization: this call")
+        raise keyless.needs_key("Authorization: this call")
 
 
 def admit_anyone(call: Call) -> None:
     """For a link: a key that may serve lifts the filters, and any other is no obstacle."""
     try:
-        admit(call, "serve", keyless=False)
+        admit(call, "serve", allows_keyless=False)
     except Problem:
-        call.guest = guest_of(call)
+        call.keyless = keyless_caller(call)
 
 
 def listed_origin(call: Call) -> bytes | None:
@@ -49,7 +49,7 @@ def listed_origin(call: Call) -> bytes | None:
     return origin if origin and origin.decode("latin-1") in call.service.catalog.origins else None
 
 
-def guest_of(call: Call) -> Guest:
+def keyless_caller(call: Call) -> KeylessCaller:
     headers, scope = call.headers, call.scope
     forwarded = b""
     if b"x-forwarded-for" in headers:
@@ -62,7 +62,7 @@ def guest_of(call: Call) -> Guest:
         or _is_bot(headers.get(b"user-agent", b"")[:AGENT_BYTES])
     )
     origin = headers.get(b"origin", b"").decode("latin-1")
-    return Guest(origin, addresses.limited(peer, forwarded[-FORWARDED_BYTES:]), automated)
+    return KeylessCaller(origin, addresses.limited(peer, forwarded[-FORWARDED_BYTES:]), automated)
 
 
 @lru_cache(20_000)

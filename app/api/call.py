@@ -5,22 +5,22 @@ from typing import Annotated
 from fastapi import Depends
 from starlette.types import Receive, Scope
 
-from ..service.core import Service
-from ..service.fields import MIB
-from ..service.guests import Guest
-from ..service.keys import Key
-from ..service.problems import Problem, invalid
+from ..service.access.keyless import KeylessCaller
+from ..service.access.keys import Key
+from ..service.runtime.service import Service
+from ..service.schemas.errors import Problem, invalid
+from ..service.schemas.fields import MIB
 
 
 class Call:
-    __slots__ = ("_receive", "guest", "headers", "key", "scope", "service")
+    __slots__ = ("_receive", "headers", "key", "keyless", "scope", "service")
 
     def __init__(self, scope: Scope, receive: Receive) -> None:
         self.scope, self._receive = scope, receive
         self.service: Service = scope["service"]
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         self.key: Key | None = None
-        self.guest: Guest | None = None
+        self.keyless: KeylessCaller | None = None
 
     async def chunk(self, received: int, limit: int) -> tuple[bytes, bool]:
         """The next part of the body, and whether more follows."""

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from ..service.problems import STATUSES, ProblemDocument
+from ..service.schemas.errors import STATUSES, ProblemDocument
 from .errors import MEDIA_TYPE
 
 DESCRIPTION = (

@@ -17,10 +17,10 @@ from fastapi.utils import deep_dict_update
 from pydantic_core import to_json
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from ..service.fields import MIB
-from ..service.problems import NotKnownHere
-from ..service.specs import Role
-from ..service.validation import Spec
+from ..service.schemas.errors import NotKnownHere
+from ..service.schemas.fields import MIB
+from ..service.schemas.specs import Role
+from ..service.schemas.validation import Spec
 from .access import admit, listed_origin
 from .call import Call
 from .errors import problem_response

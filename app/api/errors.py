@@ -6,8 +6,8 @@ from fastapi import Response
 from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 
-from ..service.problems import Problem, invalid, storage_problem
-from ..store.session import StorageError
+from ..service.schemas.errors import Problem, invalid, storage_problem
+from ..store.engine.session import StorageError
 
 log = logging.getLogger("highdraw")
 MEDIA_TYPE = "application/problem+json"

@@ -7,16 +7,16 @@ from urllib.parse import urlencode
 from fastapi import Path, Query
 from starlette.convertors import PathConvertor, register_url_convertor
 
-from ..service import editing, views
-from ..service.fields import MIB
-from ..service.reports import HistoryView, Report, report_view
-from ..service.specs import ArmPatch, ArmSpec, ExperimentPatch, ExperimentSpec, Page
-from ..service.views import ArmView, ExperimentList, ExperimentView
+from ..service.experiments import editing, views
+from ..service.experiments.views import ArmView, ExperimentList, ExperimentView
+from ..service.results.reports import HistoryView, Report, report_view
+from ..service.schemas.fields import MIB
+from ..service.schemas.specs import ArmPatch, ArmSpec, ExperimentPatch, ExperimentSpec, Page
 from .call import Caller
 from .endpoint import Endpoints
 
 endpoints = Endpoints("Experiments")
-Name = Annotated[str, Path(examples=["ads"])]
+NameInPath = Annotated[str, Path(examples=["ads"])]
 
 
 class AnyText(PathConvertor):
@@ -60,13 +60,15 @@ async def list_experiments(call: Caller, query: Annotated[Page, Query()]) -> Exp
 
 
 @endpoints.add("GET", "/experiments/{name}", "read")
-async def read_experiment(call: Caller, name: Name) -> ExperimentView:
+async def read_experiment(call: Caller, name: NameInPath) -> ExperimentView:
     """Read an experiment, with its arms and their counts."""
     return views.experiment_view(await call.service.experiment(name))
 
 
 @endpoints.add("PATCH", "/experiments/{name}", "edit", examples={"Explore": {"explore": 0.05}})
-async def change_experiment(call: Caller, name: Name, body: ExperimentPatch) -> ExperimentView:
+async def change_experiment(
+    call: Caller, name: NameInPath, body: ExperimentPatch
+) -> ExperimentView:
     """Change, stop or resume an experiment.
 
     No change resets a count.
@@ -75,7 +77,7 @@ async def change_experiment(call: Caller, name: Name, body: ExperimentPatch) -> 
 
 
 @endpoints.add("DELETE", "/experiments/{name}", "admin", status=204)
-async def delete_experiment(call: Caller, name: Name) -> None:
+async def delete_experiment(call: Caller, name: NameInPath) -> None:
     """Delete an experiment and its log, for good."""
     await editing.delete_experiment(call.service, name)
 
@@ -87,7 +89,7 @@ async def delete_experiment(call: Caller, name: Name) -> None:
     status=201,
     examples={"Green": {"name": "green", "url": "https://example.com/green"}},
 )
-async def add_arm(call: Caller, name: Name, body: ArmSpec) -> ArmView:
+async def add_arm(call: Caller, name: NameInPath, body: ArmSpec) -> ArmView:
     """Add an arm."""
     experiment, arm = await editing.add_arm(call.service, name, body)
     return views.arm_views(experiment, [arm])[0]
@@ -97,7 +99,7 @@ async def add_arm(call: Caller, name: Name, body: ArmSpec) -> ArmView:
     "PATCH", "/experiments/{name}/arms/{arm:text}", "edit", examples={"Pause": {"state": "paused"}}
 )
 async def change_arm(
-    call: Caller, name: Name, arm: Annotated[str, Path(examples=["red"])], body: ArmPatch
+    call: Caller, name: NameInPath, arm: Annotated[str, Path(examples=["red"])], body: ArmPatch
 ) -> ArmView:
     """Pause, retire, schedule or correct an arm."""
     experiment, changed = await editing.change_arm(call.service, name, arm, body)
@@ -105,7 +107,7 @@ async def change_arm(
 
 
 @endpoints.add("GET", "/experiments/{name}/report", "read")
-async def report(call: Caller, name: Name) -> Report:
+async def report(call: Caller, name: NameInPath) -> Report:
     """See which arm leads, and whether it has won."""
     experiment = await call.service.experiment(name)
     findings = await call.service.reports.findings(experiment)
@@ -114,6 +116,6 @@ async def report(call: Caller, name: Name) -> Report:
 
 
 @endpoints.add("GET", "/experiments/{name}/history", "read")
-async def history(call: Caller, name: Name) -> HistoryView:
+async def history(call: Caller, name: NameInPath) -> HistoryView:
     """Read each arm's counts, period by period."""
     return await call.service.reports.history(await call.service.experiment(name))

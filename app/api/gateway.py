@@ -8,7 +8,7 @@ from typing import Any
 from fastapi import FastAPI
 from starlette.types import Message, Receive, Scope, Send
 
-from ..metrics import REQUEST_SECONDS
+from ..monitoring import REQUEST_SECONDS
 from .addresses import Addresses
 from .endpoint import Endpoint
 

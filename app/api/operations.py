@@ -9,11 +9,11 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from typing_extensions import TypedDict
 
-from ..metrics import exposition
-from ..service import key_management
-from ..service.clock import to_text
-from ..service.keys import Key
-from ..service.specs import KeySpec, Role
+from ..clock import to_text
+from ..monitoring import exposition
+from ..service.access import key_management
+from ..service.access.keys import Key
+from ..service.schemas.specs import KeySpec, Role
 from .call import Caller
 from .endpoint import Endpoints
 

@@ -6,11 +6,10 @@ from fastapi import Path, Response
 from fastapi.responses import RedirectResponse
 from typing_extensions import TypedDict
 
-from ..service import rewarding, selecting
-from ..service.calls import ImpressionCall, RewardCall, SelectBatch, SelectCall, SlateCall
-from ..service.fields import MIB
-from ..service.rewarding import Outcome
-from ..service.selecting import Choice, Failure
+from ..service.rewards.handler import Outcome, confirm_impression, count_reward, follow_click
+from ..service.schemas.calls import ImpressionCall, RewardCall, SelectBatch, SelectCall, SlateCall
+from ..service.schemas.fields import MIB
+from ..service.select.handler import Choice, Failure, select_arms, select_many
 from .access import admit_anyone
 from .call import Caller
 from .endpoint import Endpoints
@@ -45,7 +44,7 @@ async def select(call: Caller, body: SelectCall) -> Choice:
 
     The decision counts as an impression at once, and is on disk before the answer is sent.
     """
-    return (await selecting.select(call.service, body, None, call.guest))[0]
+    return (await select_arms(call.service, body, None, call.keyless))[0]
 
 
 @endpoints.add(
@@ -60,7 +59,7 @@ async def select_slate(call: Caller, body: SlateCall) -> Slate:
 
     They come in random order, and each has its own decision.
     """
-    return {"choices": await selecting.select(call.service, body, body.slots, call.guest)}
+    return {"choices": await select_arms(call.service, body, body.slots, call.keyless)}
 
 
 @endpoints.add(
@@ -77,7 +76,7 @@ async def select_batch(call: Caller, body: SelectBatch) -> Results:
 
     One that fails leaves an `error` in its place.
     """
-    return {"results": await selecting.select_many(call.service, body.requests)}
+    return {"results": await select_many(call.service, body.requests)}
 
 
 @endpoints.add("POST", "/impression", "serve", keyless=True, examples={"Seen": {"decision": TOKEN}})
@@ -86,7 +85,7 @@ async def impression(call: Caller, body: ImpressionCall) -> Acknowledgement:
 
     Needed where an experiment's `exposure` is `view`.
     """
-    return {"status": await rewarding.confirm(call.service, body.decision, call.guest)}
+    return {"status": await confirm_impression(call.service, body.decision, call.keyless)}
 
 
 @endpoints.add(
@@ -104,14 +103,14 @@ async def reward(call: Caller, body: RewardCall) -> Acknowledgement:
 
     Sending it again is safe: it counts once.
     """
-    return {"status": await rewarding.reward(call.service, body, call.guest)}
+    return {"status": await count_reward(call.service, body, call.keyless)}
 
 
 @endpoints.add("GET", "/click/{decision}", None, status=302, response_class=RedirectResponse)
 async def click(call: Caller, decision: Annotated[str, Path(examples=[TOKEN])]) -> Response:
     """Count a click, and go on to the arm's url."""
     admit_anyone(call)
-    return RedirectResponse(await rewarding.click(call.service, decision, call.guest), 302)
+    return RedirectResponse(await follow_click(call.service, decision, call.keyless), 302)
 
 
 async def preflight(call: Caller) -> Response:

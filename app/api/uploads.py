@@ -8,16 +8,16 @@ from typing import Annotated, Any
 from fastapi import Query, Response
 from fastapi.responses import StreamingResponse
 
-from ..service.export import decisions_csv
-from ..service.file_uploads import FILE_BYTES, upload_file
-from ..service.json_uploads import JSON_BYTES, ObservationBatch, RewardBatch, upload_json
-from ..service.problems import Problem, invalid
-from ..service.spool import GZIP, scratch_file, unzipped
-from ..service.uploads import Kind, Receipt, UploadOptions
-from ..service.validation import Spec
+from ..service.results.export import decisions_csv
+from ..service.schemas.errors import Problem, invalid
+from ..service.schemas.validation import Spec
+from ..service.uploads.from_csv import FILE_BYTES, upload_file
+from ..service.uploads.from_json import JSON_BYTES, ObservationBatch, RewardBatch, upload_json
+from ..service.uploads.run import Receipt, UploadOptions, UploadType
+from ..service.uploads.spool import GZIP, scratch_file, unzipped
 from .call import Call, Caller
 from .endpoint import Endpoints
-from .experiments import Name
+from .experiments import NameInPath
 from .serving import TOKEN
 
 endpoints = Endpoints("Files")
@@ -75,7 +75,7 @@ async def reward_batch(call: Caller, query: Annotated[UploadOptions, Query()]) -
     ),
 )
 async def add_observations(
-    call: Caller, name: Name, query: Annotated[UploadOptions, Query()]
+    call: Caller, name: NameInPath, query: Annotated[UploadOptions, Query()]
 ) -> Receipt:
     """Count traffic that Highdraw did not serve, as JSON or CSV.
 
@@ -86,26 +86,26 @@ async def add_observations(
     return await _upload(call, query.model_copy(update={"experiment": name}), "observations")
 
 
-async def _upload(call: Call, options: UploadOptions, kind: Kind) -> Receipt:
+async def _upload(call: Call, options: UploadOptions, upload_type: UploadType) -> Receipt:
     media_type = call.headers.get(b"content-type", b"").partition(b";")[0].strip().lower()
     if media_type not in FILE_TYPES:
-        return await _upload_json(call, options, kind)
+        return await _upload_json(call, options, upload_type)
     with scratch_file(call.service.settings) as file:
         more = True
         while more:
             chunk, more = await call.chunk(file.tell(), FILE_BYTES)
             await asyncio.to_thread(file.write, chunk)
-        return await upload_file(call.service, file, options, kind)
+        return await upload_file(call.service, file, options, upload_type)
 
 
-async def _upload_json(call: Call, options: UploadOptions, kind: Kind) -> Receipt:
+async def _upload_json(call: Call, options: UploadOptions, upload_type: UploadType) -> Receipt:
     body = bytes(await call.body(JSON_BYTES))
     if body.startswith(GZIP):
         body = (
             await asyncio.to_thread(unzipped, io.BytesIO(body), io.BytesIO(), JSON_BYTES)
         ).read()
     try:
-        return await upload_json(call.service, body, options, kind)
+        return await upload_json(call.service, body, options, upload_type)
     except Problem as problem:
         if problem.code == "invalid_json" and not body.lstrip().startswith(b"{"):
             problem.detail += " If it is CSV, send it with Content-Type: text/csv."
@@ -119,7 +119,7 @@ async def _upload_json(call: Call, options: UploadOptions, kind: Kind) -> Receip
     response_class=Response,
     responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}},
 )
-async def export_decisions(call: Caller, name: Name) -> Response:
+async def export_decisions(call: Caller, name: NameInPath) -> Response:
     """Download the log of decisions as CSV, oldest first."""
     parts = decisions_csv(call.service, await call.service.experiment(name))
     first = await anext(parts)  # while a failure can still be answered as one

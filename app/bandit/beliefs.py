@@ -30,7 +30,7 @@ class Belief(Protocol):
     def draw(self, rng: Rng, arms: Arms) -> Floats:
         """One plausible mean reward for each of `arms`, in their order."""
 
-    def add_silence(self, arm: Arm, count: int = 1) -> None:
+    def add_pending(self, arm: Arm, count: int = 1) -> None:
         """Count a decision that was just made and has no reward yet."""
 
 
@@ -50,7 +50,7 @@ class Beta:
     def draw(self, rng: Rng, arms: Arms) -> Floats:
         return rng.beta(self.alpha[arms], self.beta[arms])
 
-    def add_silence(self, arm: Arm, count: int = 1) -> None:
+    def add_pending(self, arm: Arm, count: int = 1) -> None:
         self.beta[arm] += count
 
 
@@ -71,7 +71,7 @@ class Gaussian:
             noise = rng.standard_t(self.freedom[arms])
         return unobserved_first(mean + self.sd[arms] * noise, self.impressions[arms], rng)
 
-    def add_silence(self, arm: Arm, count: int = 1) -> None:
+    def add_pending(self, arm: Arm, count: int = 1) -> None:
         self.impressions[arm] += count
 
 
@@ -96,8 +96,8 @@ class Revenue:
         noise = rng.standard_normal(chance.shape) - spread / 2
         return chance * self.size.mean[arms] * np.exp(spread * noise)
 
-    def add_silence(self, arm: Arm, count: int = 1) -> None:
-        self.chance.add_silence(arm, count)
+    def add_pending(self, arm: Arm, count: int = 1) -> None:
+        self.chance.add_pending(arm, count)
 
 
 def unobserved_first(scores: Floats, impressions: Floats, rng: Rng) -> Floats:

@@ -6,10 +6,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from . import comparisons
+from .analysis import comparisons
+from .estimation.inputs import History
+from .estimation.period_effects import remove_tide
 from .evidence import TINY, Counts, Floats, Ints, Model, across
-from .history import History
-from .tides import remove_tide
 
 IMPRESSIONS, HITS, TOTAL = range(3)
 # The first column of `kept` takes a merged period's inner tide out: it is added to the trials

@@ -17,7 +17,7 @@ class Sampler(Protocol):
     def draw(self, rng: Rng, arms: Arms) -> Floats:
         """A new array with a score for each of `arms`. Highest wins; ties go to the earliest."""
 
-    def add_silence(self, arm: Arm, count: int = 1) -> None:
+    def add_pending(self, arm: Arm, count: int = 1) -> None:
         """Count a decision that was just made and has no reward yet."""
 
 
@@ -47,7 +47,7 @@ class UpperBound:
             scores *= self.size.mean[arms] * (1 + self.size.log_sd[arms] * np.sqrt(reach))
         return np.where(tries > 0, scores, np.inf)
 
-    def add_silence(self, arm: Arm, count: int = 1) -> None:
+    def add_pending(self, arm: Arm, count: int = 1) -> None:
         self.impressions[arm] += count
 
 
@@ -61,7 +61,7 @@ class Uniform:
     def draw(self, rng: Rng, arms: Arms) -> Floats:
         return rng.random(self.counts.hits[arms].shape)
 
-    def add_silence(self, arm: Arm, count: int = 1) -> None:
+    def add_pending(self, arm: Arm, count: int = 1) -> None:
         pass
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from .calling import (
+from .common.calling import (
     address,
     file_argument,
     output_option,

@@ -5,8 +5,8 @@ from threading import Thread
 
 import click
 
+from .common.signals import signals_interrupt
 from .serve import listen
-from .signals import signals_interrupt
 
 
 @click.command()
@@ -20,7 +20,7 @@ from .signals import signals_interrupt
 def demo(port: int | None, no_open: bool) -> None:
     """Try Highdraw on a sample page of ads, with simulated visitors. Nothing is kept."""
     from ..client import ClientError
-    from ..lab.demo import demo_site, send_visitors
+    from ..lab.demo.run import demo_site, send_visitors
 
     if port:  # or another Highdraw on it would pass for the temporary one
         listen("127.0.0.1", port).close()

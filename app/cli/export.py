@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from .calling import address, output_option, progress_bar, server, url_option, whole_output
+from .common.calling import address, output_option, progress_bar, server, url_option, whole_output
 
 
 @click.command()

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import click
 
-from .storage import existing_database, storage_settings
+from .common.storage import existing_database, storage_settings
 
 
 @click.command()
 @click.argument("out", type=click.Path(dir_okay=False, path_type=Path))
 def backup(out: Path) -> None:
     """Copy the SQLite database to a new file, while it serves."""
-    from ..store.copies import back_up
+    from ..store.maintenance.backup import back_up
 
     if out.exists():
         raise click.ClickException(f"{out} exists, and is not overwritten. Choose another name.")
@@ -29,7 +29,7 @@ def backup(out: Path) -> None:
 @click.command()
 def check() -> None:
     """Verify that the counters equal the log."""
-    from ..store.audit import differences
+    from ..store.maintenance.verify import differences
 
     with existing_database() as database, database.session() as session:
         found = list(differences(session))
@@ -45,9 +45,9 @@ def move(url: str) -> None:
 
     Stop the server first. The SQLite file is left as it is.
     """
-    from ..store import copies
-    from ..store.database import Database
-    from ..store.migrate import migrate
+    from ..store.engine.database import Database
+    from ..store.maintenance.backup import move_database
+    from ..store.maintenance.migrate import migrate
 
     with existing_database() as source, closing(Database(url)) as target:
         if source.file is None or target.file is not None:
@@ -56,7 +56,7 @@ def move(url: str) -> None:
                 "postgresql:// URL."
             )
         migrate(target)
-        copies.move(source, target, lambda table, rows: click.echo(f"{rows:>12,} {table}"))
+        move_database(source, target, lambda table, rows: click.echo(f"{rows:>12,} {table}"))
     click.echo("Moved. Now set HIGHDRAW_DATABASE_URL to that URL, and start the server.")
 
 

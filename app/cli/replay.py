@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .calling import sheet_option
-from .options import POLICIES, items_of, plot_option
-from .signals import signals_interrupt
+from .common.calling import sheet_option
+from .common.options import POLICIES, items_of, plot_option
+from .common.signals import signals_interrupt
 
 if TYPE_CHECKING:
     from ..client import Client

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from .calling import address, server, url_option
+from .common.calling import address, server, url_option
 
 COUNTS = ("impressions", "successes", "observations", "purchases")
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from .storage import storage_settings
+from .common.storage import storage_settings
 
 SHUTDOWN_SECONDS = 5
 LOGGING: dict[str, Any] = {
@@ -50,7 +50,7 @@ def serve(host: str, port: int, workers: int) -> None:
             folder = stack.enter_context(TemporaryDirectory(prefix="highdraw-metrics-"))
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
         with storage_settings() as settings:
-            from ..service.lifetime import prepare
+            from ..service.runtime.lifetime import prepare
 
             prepare(settings)
         _welcome(host, port, None if settings.admin_key else settings.admin_key_file)

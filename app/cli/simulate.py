@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .options import POLICIES, items_of, plot_option
+from .common.options import POLICIES, items_of, plot_option
 
 if TYPE_CHECKING:
-    from ..lab.scenarios import Scenario
-    from ..lab.simulate_results import Comparison
+    from ..lab.simulation.results import Comparison
+    from ..lab.simulation.scenarios import Scenario
 
 CLICK_SCENARIOS = ("ads", "headlines", "pair", "many", "delay", "churn", "drift", "swing")
 NAMES = (*CLICK_SCENARIOS, "restaurants", "scores", "pricing", "price-list")
@@ -92,7 +92,7 @@ def simulate(
     For Gaussian rewards: restaurants, scores
     For revenue: pricing, price-list
     """
-    from ..lab import simulate_results
+    from ..lab.simulation import results
 
     own = _own_scenario(rates, means, sigma, decisions, batch)
     scenarios = _named_scenarios(names or (() if own else ("ads",)), data) | own
@@ -105,14 +105,14 @@ def simulate(
             scenario, runs=runs or scenario.runs, lag=scenario.lag if lag is None else lag
         )
     comparisons = _compare(scenarios, policies, seed)
-    results = simulate_results.summarise(comparisons, seed)
+    summary = results.summarise(comparisons, seed)
     if as_json:
-        click.echo(json.dumps(results, indent=2))
+        click.echo(json.dumps(summary, indent=2))
     else:
-        simulate_results.show(results)
+        results.show(summary)
     if picture:
         try:
-            simulate_results.plot(picture, comparisons)
+            results.plot(picture, comparisons)
         except OSError as error:
             raise click.FileError(str(picture), error.strerror) from None
 
@@ -124,7 +124,7 @@ def _own_scenario(
     decisions: int | None,
     batch: int | None,
 ) -> dict[str, "Scenario"]:
-    from ..lab.scenarios import given
+    from ..lab.simulation.scenarios import given
 
     if rates and means:
         raise click.UsageError("Give --rates or --means, not both.")
@@ -141,7 +141,7 @@ def _own_scenario(
 
 def _named_scenarios(names: tuple[str, ...], data: Path | None) -> dict[str, "Scenario"]:
     from ..files import FileError
-    from ..lab.scenarios import SCENARIOS, headlines
+    from ..lab.simulation.scenarios import SCENARIOS, headlines
 
     wanted = [each for name in names for each in (CLICK_SCENARIOS if name == "clicks" else [name])]
     known = dict(SCENARIOS)
@@ -164,8 +164,8 @@ def _compare(
     from rich.console import Console
     from rich.progress import Progress
 
-    from ..lab.simulate import simulate as run
-    from ..lab.simulate_results import Comparison
+    from ..lab.simulation.results import Comparison
+    from ..lab.simulation.run import simulate as run
 
     total = len(policies) * sum(scenario.runs * scenario.steps for scenario in scenarios.values())
     quiet = not sys.stderr.isatty()

@@ -8,7 +8,7 @@ from typing import IO, Any
 
 import click
 
-from .calling import address, file_argument, progress_bar, server, sheet_option, url_option
+from .common.calling import address, file_argument, progress_bar, server, sheet_option, url_option
 
 BLOCK = 1 << 18
 PROBLEMS_SHOWN = 10

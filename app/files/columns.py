@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["text", "id", "number", "count", "flag", "time"]
+CellType = Literal["text", "id", "number", "count", "flag", "time"]
 
 
 @dataclass(frozen=True)
 class Column:
-    """A column to look for. An empty cell is read as None, and any other by `kind`:
+    """A column to look for. An empty cell is read as None, and any other by `cell_type`:
 
     text    str
     id      str; 1001.0 is 1001, and one that a spreadsheet has rounded (1.23E+15) is refused
@@ -19,7 +19,7 @@ class Column:
     """
 
     name: str
-    kind: Kind = "text"
+    cell_type: CellType = "text"
     required: bool = False  # The header must have it, and every row must fill it.
     synonyms: tuple[str, ...] = ()  # Tried if `name` is absent. Finding two is an error.
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
 
-from .columns import Column, Kind
+from .columns import CellType, Column
 from .errors import FileError
 from .options import Options
 from .table import Table
@@ -18,7 +18,7 @@ from .workbook import is_workbook, write_sheet
 
 @contextmanager
 def open_table(
-    path: Path, columns: Sequence[Column] | Kind, options: Options | None = None
+    path: Path, columns: Sequence[Column] | CellType, options: Options | None = None
 ) -> Iterator[Table]:
     with _open(path, options or Options(), one_line_rows=False) as (source, from_sheet):
         yield Table(source, columns, options, from_sheet=from_sheet)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO, Any
 
-from .columns import Column, Kind
+from .columns import CellType, Column
 from .errors import BadCell, FileError, quoted
 from .header import every_column, find_header, locate, missing_column
 from .numbers import Numbers, is_flag
@@ -46,14 +46,14 @@ class Chunk:
 class Table:
     """A CSV file in a seekable `source`, which is left open. Iterate over it for its chunks.
 
-    `columns` is the columns to look for, or one kind, to read every named column as that kind.
+    `columns` is the columns to look for, or one cell type, to read every named column as that type.
     Any fault raises FileError: at once if it is in the header, or else when its chunk is reached.
     """
 
     def __init__(
         self,
         source: IO[bytes],
-        columns: Sequence[Column] | Kind,
+        columns: Sequence[Column] | CellType,
         options: Options | None = None,
         *,
         max_rows: int | None = None,
@@ -103,7 +103,9 @@ class Table:
         )
 
     def __iter__(self) -> Iterator[Chunk]:
-        readers = {column.name: _reader(column.kind, self._options) for column in self._columns}
+        readers = {
+            column.name: _reader(column.cell_type, self._options) for column in self._columns
+        }
         count = 0
         for batch in self._batches():
             records = self._data_rows(batch)
@@ -181,9 +183,13 @@ class Table:
         """Whether "Total" is only the name of an arm or a campaign, in a row that is complete."""
         stripped = [cell.strip() for cell in cells]
         position = stripped.index(label)
-        kinds = {self._positions[column.name]: column.kind for column in self._columns}
-        complete = all(at < len(cells) and stripped[at].strip("- ") for at in kinds)
-        return complete and bool(self.headings[position]) and kinds.get(position, "text") == "text"
+        cell_types = {self._positions[column.name]: column.cell_type for column in self._columns}
+        complete = all(at < len(cells) and stripped[at].strip("- ") for at in cell_types)
+        return (
+            complete
+            and bool(self.headings[position])
+            and cell_types.get(position, "text") == "text"
+        )
 
     def _read(self, column: Column, reader: Reader, records: list[Record]) -> list[Any]:
         at = self._positions[column.name]
@@ -199,9 +205,9 @@ class Table:
             raise FileError(f"{quoted(bad.cell)} {where} {bad.problem}", line) from None
 
 
-def _reader(kind: Kind, options: Options) -> Reader:
+def _reader(cell_type: CellType, options: Options) -> Reader:
     numbers = Numbers(options.mark())
-    readers: dict[Kind, Reader] = {
+    readers: dict[CellType, Reader] = {
         "text": read_texts,
         "id": read_ids,
         "number": numbers.numbers,
@@ -209,4 +215,4 @@ def _reader(kind: Kind, options: Options) -> Reader:
         "flag": numbers.flags,
         "time": Times(options.zone(), options.day_first),
     }
-    return readers[kind]
+    return readers[cell_type]

@@ -2,7 +2,8 @@
 
 from fastapi import APIRouter
 
-from . import arms, assets, experiments, files, keys, results, sign_in
+from . import assets
+from .pages import arms, experiments, files, keys, results, sign_in
 
 router = APIRouter()
 router.include_router(assets.router)

@@ -4,9 +4,9 @@ import re
 
 from fastapi import Request, Response
 
-from ..service.clock import SECOND
-from ..service.problems import Problem
-from ..service.sign_ins import LIFETIME
+from ..clock import SECOND
+from ..service.access.sign_ins import LIFETIME
+from ..service.schemas.errors import Problem
 
 # Plotly adds empty style elements, and fills them through the CSS object model.
 EMPTY = "'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"

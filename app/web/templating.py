@@ -2,10 +2,11 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ..service.clock import to_text
-from ..service.experiment import Experiment
-from . import assets, figures
-from .complaints import LABELS
+from ..clock import to_text
+from ..service.experiments.state import Experiment
+from . import assets
+from .display import figures
+from .forms.complaints import LABELS
 
 # What a redirect may ask to have announced. A link cannot put its own words on a page.
 NOTICES = {

@@ -11,13 +11,13 @@ from starlette.datastructures import URL, UploadFile
 from starlette.types import Message
 
 from ..api.call import Call
-from ..service.core import Service
-from ..service.experiment import Experiment
-from ..service.fields import MIB
-from ..service.keys import GRANTS, Key
-from ..service.problems import Problem, storage_problem
-from ..service.specs import Role
-from .complaints import Complaint
+from ..service.access.keys import GRANTS, Key
+from ..service.experiments.state import Experiment
+from ..service.runtime.service import Service
+from ..service.schemas.errors import Problem, storage_problem
+from ..service.schemas.fields import MIB
+from ..service.schemas.specs import Role
+from .forms.complaints import Complaint
 from .templating import templates
 
 MOST_FIELDS = 50

@@ -15,7 +15,7 @@ from sqlalchemy import func, select
 
 from highdraw.client import Client
 from highdraw.lab.server import Server
-from highdraw.store.database import Database
+from highdraw.store.engine.database import Database
 from highdraw.store.tables import counters
 
 BROWSER = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0"

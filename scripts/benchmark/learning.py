@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from highdraw.lab.scenarios import SCENARIOS, Worlds, draw_worlds
-from highdraw.lab.simulate import simulate
+from highdraw.lab.simulation.run import simulate
+from highdraw.lab.simulation.scenarios import SCENARIOS, Worlds, draw_worlds
 
 from .harness import Bench, Target, show
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from highdraw.bandit.analysis.report import summarise
 from highdraw.bandit.evidence import Model
 from highdraw.bandit.periods import merges_of
-from highdraw.bandit.report import summarise
 from scripts.winner_rates import HOUR, Experiment
 
 # A looks better in total, and B is better on both days.

@@ -5,7 +5,7 @@ import numpy as np
 from highdraw.bandit.evidence import Counts, Model
 from highdraw.bandit.periods import KEPT_FIELDS, Periods
 from highdraw.bandit.policies import choose
-from highdraw.lab.ledger import Hits, Ledger
+from highdraw.lab.simulation.ledger import Hits, Ledger
 
 EVERY = slice(None)
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from highdraw.bandit.auto import fit
+from highdraw.bandit.estimation.fit import fit
 from highdraw.bandit.evidence import Model
 from highdraw.bandit.periods import KEPT_FIELDS, most_periods, plan_merges
-from highdraw.lab.ledger import Ledger
+from highdraw.lab.simulation.ledger import Ledger
 from tests.bandit.ledgers import record, table
 
 

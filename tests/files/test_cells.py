@@ -4,8 +4,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from highdraw.clock import to_text
 from highdraw.files import Column, format_rows
-from highdraw.service.clock import to_text
 from tests.files.reading import read, read_cells, refusal
 
 NUMBERS = {

@@ -100,7 +100,7 @@ def test_columns_point_to_the_files_headings():
     ("options", "message"),
     [
         ({"columns": "visitor:Mail"}, "no column is headed 'Mail'; the headings are 'visitor'"),
-        ({"columns": "guest:visitor"}, "names 'guest'"),
+        ({"columns": "caller:visitor"}, "names 'caller'"),
         ({"columns": "visitor"}, "visitor:E-mail"),
         ({"columns": "id:a,id:b"}, "each column once"),
         ({"timezone": "Berlin"}, "IANA"),

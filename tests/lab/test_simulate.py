@@ -10,8 +10,15 @@ from click.testing import CliRunner
 
 from highdraw.cli.simulate import NAMES
 from highdraw.cli.simulate import simulate as command
-from highdraw.lab.scenarios import SCENARIOS, Scenario, beta, draw_worlds, fixed, headlines
-from highdraw.lab.simulate import simulate
+from highdraw.lab.simulation.run import simulate
+from highdraw.lab.simulation.scenarios import (
+    SCENARIOS,
+    Scenario,
+    beta,
+    draw_worlds,
+    fixed,
+    headlines,
+)
 
 PAGE = (Path(__file__).parents[2] / "docs" / "auto.md").read_text(encoding="utf-8")
 BRIEF = "--rates 0.5,0.1 --decisions 20 --runs 2"

@@ -7,8 +7,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
 from highdraw import store
-from highdraw.store.database import Database
-from highdraw.store.statements import Statement
+from highdraw.store.engine.database import Database
+from highdraw.store.engine.statements import Statement
 from highdraw.store.tables import metadata
 
 
@@ -32,7 +32,7 @@ def test_sqlite_syncs_every_commit(session):
 
 def test_no_lookup_scans_the_log(session):
     steps = []
-    for module in pkgutil.iter_modules(store.__path__, "highdraw.store."):
+    for module in pkgutil.walk_packages(store.__path__, "highdraw.store."):
         for value in vars(importlib.import_module(module.name)).values():
             if isinstance(value, Statement) and "json_each" in (sql := value.sql(session.dialect)):
                 steps += [

@@ -7,9 +7,9 @@ from datetime import UTC, datetime, timedelta
 import httpx
 from anyio.from_thread import start_blocking_portal
 
+from highdraw.clock import system_clock
 from highdraw.main import create_app
-from highdraw.service.clock import system_clock
-from highdraw.service.lifetime import prepare
+from highdraw.service.runtime.lifetime import prepare
 
 BROWSER = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0"
 AWKWARD_NAMES = ["home/top", "0", "春のセール", "<b>x</b>", "=1+1", "a?b#c%2F", "two\nlines"]

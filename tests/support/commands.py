@@ -13,7 +13,7 @@ from sqlalchemy import text
 
 from highdraw.cli import main
 from highdraw.settings import Settings
-from highdraw.store.database import Database
+from highdraw.store.engine.database import Database
 
 from .api import Api, eventually
 

@@ -1,0 +1,1 @@
+"""The report's figures, and the test that calls a winner."""

@@ -1,0 +1,162 @@
+"""Where an experiment stands: the figures of its report."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..beliefs import Belief, Beta, Gaussian, Revenue, posterior
+from ..estimation import fit as auto
+from ..evidence import Counts, Floats, Ints, Model
+from ..periods import Periods
+from .chances import chances_of_best
+from .comparisons import timing_misleads
+from .revenue_shape import RevenueShape
+from .shapes import BellShape, BetaShape, Shape
+from .winner import verdict
+
+BARELY = 10
+CROWD = 25
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Arrays have an entry per arm, which is NaN where nothing is known."""
+
+    leader: int | None  # None until an arm that competes has been tried, or given a prior
+    winner: int | None  # the leader, or None
+    provisional: bool  # there is a winner, but not on settled periods alone
+    adjusted: bool  # lifetime counts would mislead, so the beliefs are those of `auto`
+    mean: Floats
+    sd: Floats
+
+
+@dataclass(frozen=True)
+class Summary(Standing):
+    """A standing, and the figures that take longer to work out."""
+
+    low: Floats  # the central 95% interval
+    high: Floats
+    prob_best: Floats
+    expected_loss: Floats
+    shape: Shape
+
+    def curves(self, arms: Ints | list[int], points: int = 100) -> tuple[Floats, Floats]:
+        """Mean rewards and their densities, each (arms, points); NaN for an unknown arm.
+
+        Every arm has its own range, so that a narrow belief is drawn as well as a wide one.
+        """
+        arms = np.asarray(arms, dtype=np.int64)
+        x, density = np.full((2, len(arms), points), np.nan)
+        known = ~np.isnan(self.mean[arms])
+        shape, mean = self.shape.take(arms[known]), self.mean[arms[known]]
+        low, high = np.minimum(shape.quantile(0.001), mean), np.maximum(shape.quantile(0.999), mean)
+        # A belief may be narrower than floats can draw.
+        margin = np.maximum(4 * points * np.spacing(np.abs(mean)), 1e-100)
+        edges = np.linspace(low - margin, high + margin, points + 1)
+        x[known] = (edges[1:] + edges[:-1]).T / 2
+        density[known] = (np.diff(shape.below(edges), axis=0) / np.diff(edges, axis=0)).T
+        return x, np.maximum(density, 0)
+
+
+def judge(
+    model: Model,
+    counts: Counts,
+    periods: Periods,
+    competing: NDArray[np.bool_],
+    settled_before: int,
+) -> Standing:
+    """`competing` marks the arms that can be served. Periods that end before `settled_before`
+    (microseconds) can get no more rewards."""
+    fit = auto.fit(model, counts, periods) if len(periods.ends) else None
+    since = fit.since if fit else 0
+    adjusted = since > 0 or timing_misleads(model, counts, periods.cells, periods.kept)
+    plain = posterior(model, counts)
+    leader = _leader(model, counts, plain.mean, competing)
+    favourite = _leader(model, counts, fit.mean, competing) if fit else None
+    if adjusted or _is_flattered(model, counts, leader, favourite):
+        leader = favourite
+        # In a crowd that has been served for a while, lucky starts would also fill the table.
+        adjusted |= bool(competing.sum() > CROWD) and len(periods.ends) > 1
+    belief = fit if fit and adjusted else plain
+    mean, sd = belief.mean, belief.sd
+    won = final = False
+    if leader is not None:
+        won, final = verdict(model, counts, periods, leader, competing, since, settled_before)
+    return Standing(leader, leader if won else None, won and not final, adjusted, mean, sd)
+
+
+def summarise(
+    model: Model,
+    counts: Counts,
+    periods: Periods,
+    competing: NDArray[np.bool_],
+    settled_before: int,
+) -> Summary:
+    """All that `judge` finds, with intervals, chances and losses from the same beliefs."""
+    standing = judge(model, counts, periods, competing, settled_before)
+    if standing.adjusted:
+        shape = _shape_with_moments(model, standing.mean, standing.sd)
+    else:
+        shape = _shape_of(posterior(model, counts))
+    prob_best, expected_loss = _prospects(shape, standing.mean, competing)
+    return Summary(
+        **vars(standing),
+        low=shape.quantile(0.025),
+        high=shape.quantile(0.975),
+        prob_best=prob_best,
+        expected_loss=expected_loss,
+        shape=shape,
+    )
+
+
+def _leader(model: Model, counts: Counts, mean: Floats, competing: NDArray[np.bool_]) -> int | None:
+    """An untried arm does not lead: the default prior's 50% says nothing about it."""
+    if model.kind == "gaussian":
+        tried = counts.hits > 0
+    else:
+        tried = (counts.impressions > 0) | model.own_prior
+    arms = np.flatnonzero(competing & tried & ~np.isnan(mean))
+    return int(arms[mean[arms].argmax()]) if arms.size else None
+
+
+def _is_flattered(model: Model, counts: Counts, leader: int | None, favourite: int | None) -> bool:
+    """Whether the plain leader is barely tried beside the arm that `auto`'s learned prior favours.
+
+    Beta(1, 1) makes 11% of no click in 7 impressions, which would beat any real ad.
+    """
+    if leader is None or favourite is None:
+        return False
+    trials = counts.hits if model.kind == "gaussian" else counts.impressions
+    return bool(BARELY * trials[leader] < trials[favourite])
+
+
+def _prospects(shape: Shape, mean: Floats, competing: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+    """Each arm's chance of being best, and how far it is expected to fall short of the best."""
+    prob_best = np.where(competing, np.nan, 0.0)
+    arms = np.flatnonzero(competing & ~np.isnan(mean))
+    if not arms.size:
+        return prob_best, np.full_like(mean, np.nan)
+    arms = arms[np.argsort(-mean[arms], kind="stable")]
+    prob_best[arms], least_loss = chances_of_best(shape.take(arms))
+    return prob_best, np.maximum(mean[arms[0]] - mean + least_loss, 0)
+
+
+def _shape_of(belief: Belief) -> Shape:
+    if isinstance(belief, Beta):
+        return BetaShape(belief.alpha, belief.beta)
+    if isinstance(belief, Gaussian):
+        return BellShape(belief.mean, belief.sd, belief.freedom)
+    assert isinstance(belief, Revenue)
+    return RevenueShape.of(belief)
+
+
+def _shape_with_moments(model: Model, mean: Floats, sd: Floats) -> Shape:
+    if model.kind == "gaussian":
+        return BellShape(mean, sd)
+    # Far below its top, a Beta variable is as good as a Gamma one.
+    top = 1.0 if model.kind == "binary" else 1e3 * float((mean + sd).max())
+    share = np.clip(mean / top, 1e-100, 1 - 1e-15)
+    variance = np.maximum(sd / top, 1e-13 * share) ** 2
+    weight = np.maximum(share * (1 - share) / variance - 1, 1e-3)
+    return BetaShape(share * weight, (1 - share) * weight, top)

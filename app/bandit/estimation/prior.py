@@ -1,0 +1,85 @@
+"""A prior learned from the experiment's own arms (empirical Bayes), and the beliefs it gives."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..evidence import TINY, Floats, across
+from .inputs import Assumed
+
+# Arms are expected to differ by this share of their rate, or of a Gaussian reward's noise.
+USUAL_SPREAD = 0.4
+# Multiples of that to weigh against the data. The least is well above zero, so that a crowd of
+# equal arms cannot rule out a better one.
+MULTIPLES = np.geomspace(0.3, 3, 6)[:, None, None]
+LOG_PLAUSIBILITY = -0.5 * (np.log(MULTIPLES) / 0.7) ** 2
+
+
+class Crowd(NamedTuple):
+    """Each arm's prior and posterior."""
+
+    spread: Floats  # (runs, 1) variance of the true means between arms
+    usual_worth: Floats  # (runs, 1) how many trials the learned prior is worth
+    prior_mean: Floats
+    prior_worth: Floats
+    mean: Floats
+    noise: Floats  # variance of one trial
+
+
+def learn_crowd(trials: Floats, totals: Floats, assumed: Assumed) -> Crowd:
+    """From each arm's trials and total reward, by (run, arm)."""
+    if assumed.noise is None:
+        trials = np.maximum(trials, totals)  # taking out a low tide can leave fewer than the hits
+        typical, spread, usual_worth = _rate_prior(trials * assumed.tilt, totals)
+        typical, worth = np.minimum(typical * assumed.tilt, 1 - 1e-15), usual_worth / assumed.tilt
+    else:
+        typical, spread = _gaussian_prior(trials, totals, assumed.noise)
+        usual_worth, worth = 1 / spread, assumed.noise / spread
+    prior_mean = np.where(assumed.own, assumed.mean, typical)
+    prior_worth = np.where(assumed.own, assumed.worth, worth)
+    mean = (totals + prior_worth * prior_mean) / (trials + prior_worth)
+    noise = np.maximum(mean * (1 - mean), 1e-15) if assumed.noise is None else assumed.noise
+    return Crowd(spread, usual_worth, prior_mean, prior_worth, mean, noise)
+
+
+def _rate_prior(trials: Floats, hits: Floats) -> tuple[Floats, Floats, Floats]:
+    """The mean and variance of true rates, and how many trials that knowledge is worth."""
+    trials = np.maximum(trials, hits)
+    per_hit = (across(trials) + 1) / (across(hits) + 0.5)
+    rough = _typical_rate(trials, hits, per_hit / USUAL_SPREAD**2)
+    noise = np.maximum(rough * (1 - rough), 1e-15)
+    spread = _spread(trials, hits, noise, USUAL_SPREAD**2 * rough * noise)
+    return _typical_rate(trials, hits, noise / spread), spread, noise / spread
+
+
+def _typical_rate(trials: Floats, hits: Floats, worth: Floats) -> Floats:
+    """The mean rate of arms, not of impressions, most of which went to the best arm."""
+    share = worth / (trials + worth)
+    return (across(share * hits) + 0.5) / (across(share * trials) + 1)
+
+
+def _gaussian_prior(trials: Floats, totals: Floats, noise: Floats) -> tuple[Floats, Floats]:
+    """The mean and variance of true means, which can be any number of noises apart."""
+    seen = trials > 0
+    means, arms = totals / np.maximum(trials, 1), np.maximum(across(seen), 1)
+    apparent = across(seen * (means - across(means) / arms) ** 2) / arms
+    spread = _spread(trials, totals, noise, np.maximum(apparent, USUAL_SPREAD**2))
+    share = 1 / (noise + trials * spread)
+    return across(share * totals) / np.maximum(across(share * trials), TINY), spread
+
+
+def _spread(trials: Floats, totals: Floats, noise: Floats, guess: Floats) -> Floats:
+    """The variance between arms: multiples of `guess`, weighed by a normal model's likelihood."""
+    means = totals / np.maximum(trials, TINY)
+    blur = 1 + guess * MULTIPLES**2 * (trials / noise)
+    fit = LOG_PLAUSIBILITY + log_likeness(means, trials / noise / blur) - across(np.log(blur)) / 2
+    odds = np.exp(fit - fit.max(axis=0))
+    spread: Floats = guess * np.exp(2 * (odds * np.log(MULTIPLES)).sum(0) / odds.sum(0))
+    return spread
+
+
+def log_likeness(values: Floats, precision: Floats) -> Floats:
+    """The log likelihood, but for each value's own constant, that all share one unknown mean."""
+    total = np.maximum(across(precision), TINY)
+    gaps = values - across(precision * values) / total
+    return -(across(precision * gaps * gaps) + np.log(total)) / 2

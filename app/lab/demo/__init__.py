@@ -1,0 +1,1 @@
+"""`highdraw demo`: a sample site with simulated visitors."""

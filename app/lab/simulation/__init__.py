@@ -1,0 +1,1 @@
+"""`highdraw simulate`: the server's policies in worlds whose truth is known."""

@@ -1,0 +1,60 @@
+"""Who may do what. Keys are long and random, so a plain hash protects them."""
+
+from collections.abc import Sequence
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from ...settings import Settings
+from ..schemas.errors import Problem
+from ..schemas.specs import Role
+
+GRANTS: dict[Role, tuple[Role, ...]] = {
+    "serve": ("serve",),
+    "read": ("read",),
+    "edit": ("read", "edit"),
+    "admin": ("serve", "read", "edit", "admin"),
+}
+
+
+class Key(NamedTuple):
+    id: str
+    name: str
+    role: Role
+    digest: bytes
+    created_at: int
+
+    def require(self, role: Role) -> None:
+        if role not in GRANTS[self.role]:
+            able = " or ".join(name for name, grants in GRANTS.items() if role in grants)
+            detail = f"Authorization: this key's role is {self.role}. Use one whose role is {able}."
+            raise Problem("forbidden", detail)
+
+
+def digest(secret: bytes) -> bytes:
+    return sha256(secret).digest()
+
+
+class Keyring:
+    """The stored keys, and the admin key, which belongs to this machine and not to the database."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.stored: dict[bytes, Key] = {}
+        self._settings = settings
+        self._admin: Key | None = None
+        self.load_admin_key()
+
+    def load_admin_key(self) -> None:
+        secret = self._settings.current_admin_key()
+        self._admin = Key("admin", "admin", "admin", digest(secret.encode()), 0) if secret else None
+
+    def install(self, row: Sequence[Any]) -> None:
+        *fields, revoked = row
+        key = Key(*fields)
+        if revoked:
+            self.stored.pop(key.digest, None)
+        else:
+            self.stored[key.digest] = key
+
+    def find(self, digest: bytes) -> Key | None:
+        admin = self._admin
+        return admin if admin and admin.digest == digest else self.stored.get(digest)

@@ -1,0 +1,1 @@
+"""Experiments and their arms: in memory, as callers read them, and as they are edited."""

@@ -1,0 +1,1 @@
+"""Keeping each experiment's sampler up to date with its counts."""

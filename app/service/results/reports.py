@@ -1,0 +1,162 @@
+"""The report and the history, worked out in a thread so that selects go on."""
+
+import asyncio
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from cachetools import LRUCache
+from numpy.typing import NDArray
+from typing_extensions import TypedDict
+
+from ...bandit.periods import HITS, IMPRESSIONS, TOTAL
+from ...clock import Clock, to_text
+from ..experiments.state import Experiment
+from ..experiments.views import Tallies, known, tallies
+from ..learning.period_cache import Evidence, PeriodCache
+from ..schemas.specs import ArmState
+
+if TYPE_CHECKING:
+    from ...bandit.analysis.report import Summary
+
+CACHED_ARMS = 50_000
+
+
+class ArmReport(Tallies):
+    """Counts are for life. `interval` holds the mean with a chance of 95%."""
+
+    name: str
+    state: ArmState
+    mean: float | None
+    sd: float | None
+    interval: tuple[float, float] | None
+    prob_best: float | None
+    expected_loss: float | None
+
+
+class Winner(TypedDict):
+    """Provisional until it also holds on decisions older than the reward window."""
+
+    arm: str
+    provisional: bool
+
+
+class Report(TypedDict):
+    """`adjusted` says that lifetime rates would mislead, so means are compared within periods."""
+
+    experiment: str
+    leader: str | None
+    winner: Winner | None
+    adjusted: bool
+    impressions: int
+    unrecorded: dict[str, int]
+    arms: list[ArmReport]
+
+
+class ArmInPeriod(Tallies):
+    """`total` is the sum of the rewards."""
+
+    name: str
+    total: float
+
+
+class PeriodView(TypedDict):
+    """Arms that had no traffic in the period are left out."""
+
+    start: str
+    end: str
+    arms: list[ArmInPeriod]
+
+
+class HistoryView(TypedDict):
+    experiment: str
+    periods: list[PeriodView]
+
+
+class Findings(NamedTuple):
+    evidence: Evidence
+    summary: "Summary"
+
+
+class Reports:
+    def __init__(self, period_cache: PeriodCache, clock: Clock) -> None:
+        self._period_cache, self._clock = period_cache, clock
+        self._one_at_a_time = asyncio.Lock()  # more threads would only crowd out the event loop
+        self._cache: LRUCache[int, tuple[object, Summary]] = LRUCache(
+            CACHED_ARMS, getsizeof=lambda entry: min(len(entry[1].mean) + 100, CACHED_ARMS)
+        )
+
+    async def findings(self, experiment: Experiment) -> Findings:
+        now, version = self._clock(), experiment.version
+        competing, settled = experiment.mask(experiment.servable(now)), now - experiment.window
+        evidence = await self._period_cache.evidence(experiment)
+        basis = version, competing.tobytes(), int((evidence.periods.ends < settled).sum())
+        async with self._one_at_a_time:
+            entry = self._cache.get(experiment.id)
+            if entry is None or entry[0] != basis:
+                summary = await asyncio.to_thread(_summarise, evidence, competing, settled)
+                entry = self._cache[experiment.id] = basis, summary
+        return Findings(evidence, entry[1])
+
+    async def history(self, experiment: Experiment) -> HistoryView:
+        return await asyncio.to_thread(
+            _history, experiment, await self._period_cache.evidence(experiment)
+        )
+
+
+def _summarise(evidence: Evidence, competing: NDArray[np.bool_], settled: int) -> "Summary":
+    from ...bandit.analysis.report import (
+        summarise,  # with SciPy, which a worker that only serves never needs
+    )
+
+    return summarise(*evidence, competing, settled)
+
+
+def report_view(experiment: Experiment, findings: Findings, unrecorded: dict[str, int]) -> Report:
+    (model, counts, _), summary = findings
+    tallied = counts.impressions, counts.hits, counts.hits * counts.mean
+    beliefs = summary.mean, summary.sd, summary.low, summary.high
+    rows = np.transpose([*tallied, *beliefs, summary.prob_best, summary.expected_loss]).tolist()
+    arms: list[ArmReport] = [
+        {
+            "name": arm.name,
+            "state": arm.state,
+            **tallies(model.kind, impressions, hits, total),
+            "mean": known(mean),
+            "sd": known(sd),
+            "interval": None if known(high - low) is None else (low, high),
+            "prob_best": known(best),
+            "expected_loss": known(loss),
+        }
+        for arm, (impressions, hits, total, mean, sd, low, high, best, loss) in zip(
+            experiment.arms, rows, strict=False
+        )
+    ]
+    winner: Winner | None = None
+    if summary.winner is not None:
+        winner = {"arm": arms[summary.winner]["name"], "provisional": bool(summary.provisional)}
+    return {
+        "experiment": experiment.name,
+        "leader": None if summary.leader is None else arms[summary.leader]["name"],
+        "winner": winner,
+        "adjusted": bool(summary.adjusted),
+        "impressions": int(counts.impressions.sum()),
+        "unrecorded": unrecorded,
+        "arms": arms,
+    }
+
+
+def _history(experiment: Experiment, evidence: Evidence) -> HistoryView:
+    kind, periods = evidence.model.kind, evidence.periods
+    views: list[PeriodView] = []
+    for start, end, cells in zip(periods.starts, periods.ends, periods.cells, strict=True):
+        arms: list[ArmInPeriod] = [
+            {
+                "name": arm.name,
+                **tallies(kind, cell[IMPRESSIONS], cell[HITS], cell[TOTAL]),
+                "total": cell[TOTAL],
+            }
+            for arm, cell in zip(experiment.arms, cells.tolist(), strict=False)
+            if cell[IMPRESSIONS]
+        ]
+        views.append({"start": to_text(int(start)), "end": to_text(int(end)), "arms": arms})
+    return {"experiment": experiment.name, "periods": views}

@@ -1,0 +1,1 @@
+"""Rewards, impressions and clicks. `record` and `corrections` run inside the transaction."""

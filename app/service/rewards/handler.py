@@ -1,0 +1,93 @@
+"""One reward, impression or click."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Literal
+
+from ...monitoring import REWARDS
+from ...store.engine.session import StorageError
+from ..access import keyless
+from ..access.keyless import KeylessCaller
+from ..runtime.service import Service
+from ..schemas.calls import RewardCall
+from ..schemas.errors import Problem, quoted
+from .record import Status, record_rewards
+from .validate import SentReward, ValidReward, validate_reward
+
+Outcome = Status | Literal["ignored"]
+
+
+async def count_reward(service: Service, call: RewardCall, caller: KeylessCaller | None) -> Outcome:
+    def reward() -> ValidReward:
+        if caller:
+            keyless.check_reward(call)
+            experiment = keyless.check_origin(caller, service.decision(call.decision or "")[0])
+            if experiment.rule.kind != "binary":
+                raise keyless.needs_key(f"value: a {experiment.rule.kind} reward")
+        return validate_reward(service, SentReward.from_call(call), service.clock())
+
+    return await _with_metric(_submit(service, reward, caller))
+
+
+async def confirm_impression(service: Service, token: str, caller: KeylessCaller | None) -> Outcome:
+    def reward() -> ValidReward:
+        experiment, decision, arm = service.decision(token)
+        if caller:
+            keyless.check_origin(caller, experiment)
+        return ValidReward(experiment, decision, None, arm)
+
+    return await _submit(service, reward, caller)
+
+
+async def follow_click(service: Service, token: str, caller: KeylessCaller | None) -> str:
+    """Where the click leads, whether or not it could be counted."""
+    experiment, decision, position = await service.find(lambda: service.decision(token))
+    arm = experiment.arms[position]
+    if arm.url is None:
+        raise Problem("no_url", f"The arm {quoted(arm.name)} has no url. Give it one.")
+    reward = ValidReward(
+        experiment, decision, 1.0 if experiment.rule.kind == "binary" else None, position
+    )
+
+    async def count() -> None:
+        with suppress(Problem, StorageError):
+            submitted = _submit(service, lambda: reward, caller)
+            await (_with_metric(submitted) if reward.value else submitted)
+
+    # The visitor does not wait long, but the count keeps its place in the queue.
+    await asyncio.wait([asyncio.create_task(count())], timeout=service.page_patience())
+    return arm.url
+
+
+async def _submit(
+    service: Service, validate: Callable[[], ValidReward], caller: KeylessCaller | None
+) -> Outcome:
+    reward = await service.find(validate)
+    if caller and caller.automated:
+        return "ignored"
+    quota, outcome = None, None
+    if caller and caller.address and reward.value is not None:
+        quota = service.rate_limits.take_reward(reward.experiment.id, caller.address)
+    try:
+        [outcome] = await service.writer.submit(
+            record_rewards, [reward], keyless=caller is not None
+        )
+    finally:
+        if quota and outcome != "counted":
+            quota.used -= 1
+    if isinstance(outcome, Problem):
+        raise outcome
+    return outcome
+
+
+async def _with_metric(submitted: Awaitable[Outcome]) -> Outcome:
+    label = "storage"
+    try:
+        label = outcome = await submitted
+    except Problem as problem:
+        label = problem.code
+        raise
+    finally:
+        REWARDS.labels(label).inc()
+    return outcome

@@ -1,0 +1,100 @@
+"""Checking a reward against its experiment, as far as memory can."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from ...clock import DAY, SKEW, to_text
+from ..experiments.state import Experiment
+from ..runtime.service import Service
+from ..schemas.calls import RewardCall
+from ..schemas.errors import invalid
+
+
+class SentReward(NamedTuple):
+    """A reward as it was sent, in JSON or as a row of a file."""
+
+    decision: str | None = None
+    experiment: str | None = None
+    visitor: str | None = None
+    value: float | None = None
+    id: str | None = None
+    at: int | None = None
+    replace: bool = False
+    whole_day: bool = False  # `at` is the end of a bare date
+    blank: bool = False  # the file has a column of values, and this row's cell is empty
+
+    @classmethod
+    def from_call(cls, call: RewardCall) -> Self:
+        return cls(**call.__dict__)
+
+
+@dataclass(slots=True, eq=False)
+class ValidReward:
+    experiment: Experiment
+    decision: int | None
+    value: float | None  # None only confirms that the decision was seen
+    arm: int | None = None
+    visitor: int | None = None
+    id: str | None = None
+    at: int | None = None
+    replace: bool = False
+    silent: bool = False  # says only that no reward has come
+
+
+def validate_reward(service: Service, sent: SentReward, now: int) -> ValidReward:
+    token, name, visitor, value, id, at, replace, whole_day, blank = sent
+    if token is not None and visitor is None:
+        experiment, decision, arm = service.decision(token)
+        if name is not None and name != experiment.name:
+            raise invalid(f"experiment: this decision belongs to {experiment.name}. Leave it out.")
+        reward = ValidReward(experiment, decision, None, arm, None, id, at, replace)
+    elif token is None and name is not None and visitor is not None:
+        if id is None and at is None and not blank:
+            raise invalid("id: a reward by visitor needs id or at, so that a repeat counts once.")
+        experiment = service.catalog.named(name)
+        hashed = service.signer.visitor(experiment.id, visitor)
+        reward = ValidReward(experiment, None, None, None, hashed, id, at, replace)
+    else:
+        raise invalid("decision: give either decision, or else experiment and visitor.")
+    if not blank:
+        reward.value = checked_value(experiment, value)
+    elif replace or (id is not None and experiment.rule.kind != "binary"):
+        raise invalid("value: is empty. Fill it in; for an order refunded in full, write 0.")
+    else:
+        reward.silent = True
+    if at is not None:
+        check_not_future(at, whole_day, now)
+    return reward
+
+
+def validate_uploaded_reward(service: Service, sent: SentReward, now: int) -> ValidReward:
+    reward = validate_reward(service, sent, now)
+    if reward.at is None and (reward.replace or reward.visitor is not None) and not reward.silent:
+        raise invalid(
+            "at: an uploaded correction or reward by visitor needs its time, so that sending it "
+            "again is safe."
+        )
+    return reward
+
+
+def check_not_future(at: int, whole_day: bool, now: int) -> None:
+    if at - (DAY if whole_day else 0) > now + SKEW:
+        raise invalid(
+            f"at: {to_text(at)} is more than five minutes in the future. Check its time zone."
+        )
+
+
+def checked_value(experiment: Experiment, value: float | None) -> float:
+    kind = experiment.rule.kind
+    if kind == "binary":
+        if value not in (None, 0, 1):
+            raise invalid(f"value: {experiment.name} has binary rewards, so send 0 or 1.")
+        return 1.0 if value is None else float(value)
+    if value is None or isinstance(value, bool):
+        raise invalid(f"value: {experiment.name} has {kind} rewards, so a number is required.")
+    if kind == "revenue" and value < 0:
+        raise invalid(
+            "value: revenue is never negative. For a refund, send the remaining total with "
+            "replace: true."
+        )
+    return value

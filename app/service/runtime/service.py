@@ -1,0 +1,66 @@
+"""The parts that make up one worker's service."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from ...clock import Clock
+from ...settings import Settings
+from ...store.engine.change_feed import Updates
+from ...store.engine.database import Database
+from ...store.engine.writer import Writer
+from ..access.keys import Keyring
+from ..access.rate_limits import RateLimits
+from ..access.tokens import Signer
+from ..experiments.catalog import Catalog
+from ..experiments.state import Experiment
+from ..learning.learner import Fitter
+from ..learning.period_cache import PeriodCache
+from ..results.reports import Reports
+from ..schemas.errors import NotKnownHere, unknown_decision
+from ..select.draw import Generators
+from ..select.unrecorded import Unrecorded
+
+T = TypeVar("T")
+
+
+class Service:
+    def __init__(self, settings: Settings, clock: Clock, database: Database, secret: bytes) -> None:
+        self.settings, self.clock, self.database = settings, clock, database
+        self.signer = Signer(secret)
+        self.keyring = Keyring(settings)
+        self.catalog = Catalog(self.keyring)
+        self.writer = Writer(database, clock, self._install, settings.queue_limit)
+        self.period_cache = PeriodCache(database, self.writer)
+        self.fitter = Fitter(self.period_cache, clock)
+        self.unrecorded = Unrecorded(database, self.writer)
+        self.reports = Reports(self.period_cache, clock)
+        self.generators = Generators()
+        self.rate_limits = RateLimits(settings)
+
+    def page_patience(self) -> float:
+        """Seconds that a web page waits for storage: under one, and less once it is failing."""
+        return 0.1 if self.writer.failing else 0.8
+
+    async def find(self, look_up: Callable[[], T]) -> T:
+        """Catch up and look again after a miss: another worker may just have made the thing."""
+        try:
+            return look_up()
+        except NotKnownHere:
+            await self.writer.refresh()
+            return look_up()
+
+    async def experiment(self, name: str) -> Experiment:
+        return await self.find(lambda: self.catalog.named(name))
+
+    def decision(self, token: str) -> tuple[Experiment, int, int]:
+        """The experiment, decision and arm that a token stands for."""
+        experiment_id, decision, arm = self.signer.read(token)
+        experiment = self.catalog.by_id.get(experiment_id)
+        if experiment is None or arm >= len(experiment.arms):
+            raise unknown_decision()
+        return experiment, decision, arm
+
+    def _install(self, updates: Updates) -> None:
+        for experiment in self.catalog.install(updates):
+            self.fitter.note_change(experiment)
+        self.period_cache.note_growth(filter(None, map(self.catalog.by_id.get, updates.grown)))

@@ -1,0 +1,87 @@
+"""Work that goes on between requests."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
+from time import monotonic
+
+from ...clock import DAY, SECOND
+from ...store.engine.session import StorageError
+from ...store.maintenance import deletion, retention
+from .service import Service
+
+log = logging.getLogger("highdraw")
+
+PAUSE_SECONDS = 0.02  # between slices, or other processes would never get SQLite's lock
+PRUNE_SECONDS = 600
+
+
+class Upkeep:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._started = service.clock(), monotonic()
+
+    def jobs(self) -> list[Coroutine[None, None, None]]:
+        return [
+            _every(0.25, self._reload_admin_key),
+            _every(1, self._save_unrecorded),
+            _every(0.25, self._merge_periods),
+            _every(0.25, self._finish_deletions),
+            _every(0, self._service.fitter.refit_stale),
+            _every(PRUNE_SECONDS, self._prune),
+        ]
+
+    async def _reload_admin_key(self) -> None:
+        await asyncio.to_thread(self._service.keyring.load_admin_key)
+
+    async def _save_unrecorded(self) -> None:
+        await self._service.unrecorded.save()
+        if self._service.writer.failing:
+            await self._service.writer.probe()
+
+    async def _merge_periods(self) -> None:
+        for experiment in list(self._service.period_cache.grown):
+            await self._service.period_cache.bound(experiment)
+
+    async def _finish_deletions(self) -> None:
+        service = self._service
+        while service.catalog.deletions_to_finish:
+            deletions = service.catalog.deletions_to_finish
+            for experiment in await service.database.read(deletion.unfinished_deletions):
+                while await service.writer.run(
+                    partial(deletion.purge_slice, experiment=experiment)
+                ):
+                    await asyncio.sleep(PAUSE_SECONDS)
+            service.catalog.deletions_to_finish -= deletions
+
+    async def _prune(self) -> None:
+        service, days = self._service, self._service.settings.retention_days
+        if days is None:
+            return
+        for experiment in list(service.catalog.by_id.values()):
+            before = self._cautious_now() - max(int(days * DAY), experiment.window)
+            is_due = partial(retention.has_decision_before, experiment=experiment.id, before=before)
+            after = 0 if await service.database.read(is_due) else None
+            while after is not None:
+                part = retention.Pruning(experiment.id, experiment.rule, after, before)
+                [after] = await service.writer.submit(retention.prune, [part])
+                await asyncio.sleep(PAUSE_SECONDS)
+
+    def _cautious_now(self) -> int:
+        """No later than the time that has really passed allows, should the clock jump ahead."""
+        then, since = self._started
+        return min(self._service.clock(), then + int((monotonic() - since) * SECOND))
+
+
+async def _every(seconds: float, job: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        try:
+            await job()
+        except StorageError:
+            await asyncio.sleep(1)  # the writer has reported it
+        except Exception:
+            log.exception("Upkeep failed, and will be tried again")
+            await asyncio.sleep(10)
+        else:
+            await asyncio.sleep(seconds)

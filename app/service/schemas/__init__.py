@@ -1,0 +1,1 @@
+"""What callers send, how it is checked, and how it is refused."""

@@ -1,0 +1,155 @@
+"""How callers describe experiments, arms and keys."""
+
+import secrets
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+from pydantic_core import from_json
+
+from ...bandit.evidence import Kind
+from .errors import invalid
+from .fields import LARGEST, Name, Origin, Payload, Scale, Seed, Text, Time, Url, Weight, Whole
+from .validation import Spec
+
+MOST_ARMS = 10_000
+
+Policy = Literal["auto", "thompson", "ucb", "uniform"]
+ArmState = Literal["active", "paused", "retired"]
+Role = Literal["serve", "read", "edit", "admin"]
+
+
+class Prior(Spec):
+    """As if the arm had already had `alpha` successes and `beta` failures."""
+
+    alpha: Weight
+    beta: Weight
+
+
+class RewardSpec(Spec):
+    kind: Kind = "binary"
+    sigma: Scale | None = None
+    """Gaussian: the noise's standard deviation. Learned when left out."""
+    prior_mean: Annotated[float, Field(ge=-LARGEST, le=LARGEST)] | None = None
+    """Gaussian: the centre of the prior, 0 if only `prior_sd` is given."""
+    prior_sd: Scale | None = None
+    """Gaussian: the width of the prior. Flat when left out."""
+    cap: Scale | None = None
+    """Revenue, required: the most that one decision can count for."""
+
+    @model_validator(mode="after")
+    def _suits_its_kind(self) -> Self:
+        kinds = {"sigma": "gaussian", "prior_mean": "gaussian", "prior_sd": "gaussian"}
+        for field, kind in (kinds | {"cap": "revenue"}).items():
+            if getattr(self, field) is not None and self.kind != kind:
+                raise ValueError(f"{field} belongs to the kind {kind!r}: remove it, or change kind")
+        if self.kind == "revenue" and self.cap is None:
+            raise ValueError(
+                "cap is required for revenue: give the most that one decision can earn"
+            )
+        if self.prior_mean is not None and self.prior_sd is None:
+            raise ValueError("prior_mean needs prior_sd, which says how firmly it is held")
+        return self
+
+
+class ArmFields(Spec):
+    payload: Payload = None
+    """Any JSON, handed back by select."""
+    url: Url | None = None
+    """Where a click leads."""
+    prior: Prior | None = None
+    state: ArmState = "active"
+    starts_at: Time | None = None
+    ends_at: Time | None = None
+
+
+class ArmSpec(ArmFields):
+    name: Text
+
+
+def _named(value: Any) -> Any:
+    return value if isinstance(value, dict) else {"name": value}
+
+
+ArmOrName = Annotated[ArmSpec, BeforeValidator(_named, json_schema_input_type=ArmSpec | Text)]
+
+
+class ArmPatch(ArmFields):
+    """Only the fields that are sent change."""
+
+    keep_counts: bool = False
+    """Allows a new `payload` or `url` on an arm that has impressions, to fix a typo."""
+
+    refused: ClassVar = {"name": "cannot be changed; add a new arm and retire this one"}
+
+
+class Changeable(Spec):
+    policy: Policy = "auto"
+    explore: float = Field(0, ge=0, le=1)
+    """The share of decisions that go to a uniformly random arm."""
+    reward_window: Annotated[int, Field(ge=1, le=int(LARGEST)), Whole] = 604_800
+    """Seconds after a decision in which its reward counts."""
+    origins: list[Origin] = Field([], max_length=1000, fail_fast=True)
+    """Web origins that may call without a key."""
+    state: Literal["running", "stopped"] = "running"
+    default_arm: Text | None = None
+    """Served while stopped, and to sticky visitors while storage is down."""
+
+
+class Configuration(Changeable):
+    reward: RewardSpec = RewardSpec()
+    seed: Seed = Field(default_factory=lambda: secrets.randbits(32))
+    stream: Literal["per_request", "sequential"] = "per_request"
+    """`sequential` carries one generator from request to request, as a notebook does."""
+    exposure: Literal["select", "view"] = "select"
+    """With `view`, a decision counts only once it is confirmed as seen."""
+    sticky: bool = False
+    """A visitor keeps their arm."""
+
+    @classmethod
+    def from_stored(cls, text: str) -> "Configuration":
+        """Unchecked, so that no rule for new input can keep stored data from opening."""
+        fields = from_json(text)
+        return cls.model_construct(
+            **fields | {"reward": RewardSpec.model_construct(**fields["reward"])}
+        )
+
+    def check_stream(self) -> None:
+        clashes = {
+            "policy 'auto', the default: set policy to thompson, ucb or uniform": self.policy
+            == "auto",
+            "explore: set it to 0": self.explore > 0,
+            "sticky: set it to false": self.sticky,
+            "a seed past 4294967295: choose a smaller one": self.seed >= 2**32,
+        }
+        for clash, found in clashes.items():
+            if found and self.stream == "sequential":
+                raise invalid(f"stream: 'sequential' does not work with {clash}.")
+
+
+class ExperimentSpec(Configuration):
+    name: Name
+    arms: list[ArmOrName] = Field(min_length=1, max_length=MOST_ARMS, fail_fast=True)
+
+
+class ExperimentPatch(Changeable):
+    """Only the fields that are sent change."""
+
+    refused: ClassVar = {
+        **dict.fromkeys(
+            ["name", "reward", "seed", "stream", "exposure", "sticky"],
+            "is fixed at creation; create a new experiment to change it",
+        ),
+        "arms": "are changed one at a time, under /experiments/{name}/arms",
+    }
+
+
+class KeySpec(Spec):
+    name: Text
+    """What the key is for."""
+    role: Role
+
+
+class Page(Spec):
+    after: str = ""
+    """List the names that sort after this one."""
+    limit: int = Field(100, ge=1, le=1000)

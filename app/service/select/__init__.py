@@ -1,0 +1,1 @@
+"""Choosing an arm. `record` and `streams` run inside the writer's transaction."""

@@ -1,0 +1,109 @@
+"""From a call to its picks: who may ask, which arms compete, and what will be recorded."""
+
+import asyncio
+from time import monotonic
+from typing import Any
+
+import numpy as np
+
+from ..access import keyless
+from ..access.keyless import KeylessCaller
+from ..experiments.state import EVERY_ARM, Experiment
+from ..runtime.service import Service
+from ..schemas.calls import SelectCall
+from ..schemas.errors import NotKnownHere, Problem
+from .draw import UNDRAWN, Pick, candidates_for, check_options, draw, hold, sampler_of
+from .unrecorded import Reason
+
+TURN_SECONDS = 0.005  # how long a batch keeps the event loop at a time
+
+
+class NeedsFit(Exception):
+    def __init__(self, experiment: Experiment) -> None:
+        self.experiment = experiment
+
+
+def pick_now(
+    service: Service, call: SelectCall, slots: int | None, caller: KeylessCaller | None
+) -> list[Pick]:
+    """The usual case, which needs no waiting. The caller must `release` the picks."""
+    if caller:
+        keyless.check_select(call, slots)
+        experiment = keyless.check_origin(caller, service.catalog.by_name.get(call.experiment))
+    else:
+        experiment = service.catalog.named(call.experiment)
+    if slots or experiment.sequential:
+        check_options(experiment, call, slots)
+    arms = candidates_for(experiment, call, service.clock())
+    if experiment.sampler is None and experiment.needs_fit:
+        raise NeedsFit(experiment)
+    visitor = None if call.visitor is None else service.signer.visitor(experiment.id, call.visitor)
+    reason: Reason | None = "stopped" if experiment.stopped else None
+    if caller and not reason:
+        available = len(experiment.arms) if isinstance(arms, slice) else len(arms)
+        reason = _screen(service, experiment, caller, min(slots or 1, available))
+    if experiment.sequential and not reason:
+        return [Pick(experiment, UNDRAWN, arms, visitor, None, None)]
+
+    seed, sampler = call.seed, sampler_of(experiment)
+    rng = service.generators.next_of(experiment) if seed is None else np.random.default_rng(seed)
+    explore = 0 if experiment.stopped else experiment.config.explore
+    held = sampler if experiment.counts_on_select and not reason else None
+    # Only the writer needs them later, and a large batch would hold an array for each item.
+    candidates = arms if experiment.config.sticky else EVERY_ARM
+    picks = []
+    for arm in draw(sampler, rng, arms, explore, slots):
+        picks.append(Pick(experiment, arm, candidates, visitor, reason, held))
+        if held:
+            hold(experiment, sampler, arm)
+    return picks
+
+
+def _screen(
+    service: Service, experiment: Experiment, caller: KeylessCaller, count: int
+) -> Reason | None:
+    if caller.automated:
+        return "bot"
+    if caller.address and not service.rate_limits.take_decisions(
+        experiment.id, caller.address, count
+    ):
+        return "rate_limit"
+    return None
+
+
+async def pick_when_ready(
+    service: Service,
+    call: SelectCall,
+    slots: int | None,
+    caller: KeylessCaller | None,
+    catch_up: bool = True,
+) -> list[Pick]:
+    while True:
+        try:
+            return pick_now(service, call, slots, caller)
+        except NeedsFit as need:
+            await service.fitter.provide(need.experiment)
+        except NotKnownHere:
+            if not catch_up:
+                raise
+            catch_up = False
+            await service.writer.refresh()
+
+
+async def pick_each(service: Service, items: list[Any]) -> list[Pick | Problem]:
+    outcomes: list[Pick | Problem] = []
+    catch_up, turn_ends = True, monotonic() + TURN_SECONDS
+    for item in items:
+        try:
+            call = item if type(item) is SelectCall else SelectCall.from_values(item)
+            try:
+                outcomes += pick_now(service, call, None, None)
+            except (NotKnownHere, NeedsFit):
+                outcomes += await pick_when_ready(service, call, None, None, catch_up)
+        except Problem as problem:
+            catch_up &= not isinstance(problem, NotKnownHere)  # once is enough for a batch
+            outcomes.append(problem.with_traceback(None))
+        if monotonic() > turn_ends:
+            await asyncio.sleep(0)
+            turn_ends = monotonic() + TURN_SECONDS
+    return outcomes

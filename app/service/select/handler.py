@@ -1,0 +1,175 @@
+"""Select: draw from memory, have the writer record it, and answer."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from time import monotonic
+from typing import Any
+
+import numpy as np
+from typing_extensions import TypedDict
+
+from ...monitoring import DECISIONS
+from ...store.engine.session import StorageError
+from ..access import keyless
+from ..access.keyless import KeylessCaller
+from ..experiments.state import Experiment
+from ..learning.learner import Ranking
+from ..runtime.service import Service
+from ..schemas.calls import SelectCall
+from ..schemas.errors import NotKnownHere, Problem, ProblemDocument, unknown_experiment
+from .choose import NeedsFit, pick_each, pick_now, pick_when_ready
+from .draw import UNDRAWN, Pick, Recorded, draw, release
+from .record import own_arms, record_decisions
+from .unrecorded import Reason
+
+ANSWER_BYTES = 64 << 20
+SEQUENTIAL_DRAWS = 1_000_000  # they are made in the transaction, while all other writes wait
+CHOICE_BYTES = 220  # of a choice, apart from its arm
+
+
+class Choice(TypedDict):
+    """`decision` is null when nothing was counted, and `unrecorded` then says why."""
+
+    experiment: str
+    arm: str
+    payload: Any
+    url: str | None
+    decision: str | None
+    unrecorded: Reason | None
+
+
+class Failure(TypedDict):
+    error: ProblemDocument
+
+
+async def select_arms(
+    service: Service, call: SelectCall, slots: int | None, caller: KeylessCaller | None
+) -> list[Choice]:
+    """One arm, or a slate. Serves even when storage fails, unless the stream is sequential."""
+    give_up_at = monotonic() + service.page_patience()
+    try:
+        picks = pick_now(service, call, slots, caller)
+    except (NotKnownHere, NeedsFit):
+        picks = await pick_when_ready(service, call, slots, caller)
+    first = picks[0]
+    recorded: Sequence[Recorded] = ()
+    try:
+        if slots and slots > keyless.MOST_SLOTS:
+            _check_size(picks)
+        if first.unrecorded:
+            return await _serve_unrecorded(service, picks, first.unrecorded, give_up_at)
+        patient = first.arm == UNDRAWN
+        recorded = await service.writer.submit(
+            record_decisions,
+            picks,
+            give_up_at=None if patient else give_up_at,
+            keyless=caller is not None,
+        )
+    except StorageError:
+        if first.arm == UNDRAWN:
+            raise
+        return await _serve_unrecorded(service, picks, "storage", give_up_at)
+    finally:
+        release(picks, recorded)
+    if recorded[0] is None:
+        raise unknown_experiment(call.experiment)
+    if recorded[0][2]:
+        DECISIONS.inc(len(picks))
+    elif caller and caller.address:  # a return visit used none of the rate limit
+        service.rate_limits.take_decisions(first.experiment.id, caller.address, -1)
+    return [_recorded(service, first.experiment, result) for result in recorded if result]
+
+
+async def select_many(service: Service, items: list[Any]) -> list[Choice | Failure]:
+    """In order. All that can be recorded are recorded together, or none is."""
+    named = Counter(item.experiment for item in items if type(item) is SelectCall)
+    known = {e: count for name, count in named.items() if (e := service.catalog.by_name.get(name))}
+    if sum(len(e.arms) * count for e, count in known.items() if e.sequential) > SEQUENTIAL_DRAWS:
+        detail = (
+            f"requests: on sequential streams, selects times arms is at most {SEQUENTIAL_DRAWS:,}."
+        )
+        raise Problem("too_large", f"{detail} Send fewer at a time.")
+    await service.fitter.catch_up(known, len(items))
+    outcomes = await pick_each(service, items)
+    picks = [outcome for outcome in outcomes if isinstance(outcome, Pick)]
+    due = [pick for pick in picks if not pick.unrecorded]
+    recorded: Sequence[Recorded] = ()
+    try:
+        _check_size(picks)
+        if due:
+            recorded = await service.writer.submit(record_decisions, due)
+    finally:
+        release(due, recorded)
+    DECISIONS.inc(sum(result[2] for result in recorded if result))
+    results = iter(recorded)
+    answers: list[Choice | Failure] = []
+    for outcome in outcomes:
+        if isinstance(outcome, Problem):
+            answers.append({"error": outcome.document()})
+        elif outcome.unrecorded:
+            answers.append(
+                _unrecorded(service, outcome.experiment, outcome.arm, outcome.unrecorded)
+            )
+        elif result := next(results):
+            answers.append(_recorded(service, outcome.experiment, result))
+        else:
+            answers.append({"error": unknown_experiment(outcome.experiment.name).document()})
+    return answers
+
+
+def _check_size(picks: list[Pick]) -> None:
+    """Before anything is recorded. Where the writer settles the arm, assume the largest."""
+    largest = {e: max(arm.size for arm in e.arms) for e in {pick.experiment for pick in picks}}
+    if len(picks) * (max(largest.values(), default=0) + CHOICE_BYTES) <= ANSWER_BYTES:
+        return
+    size = len(picks) * CHOICE_BYTES
+    for pick in picks:
+        settled_later = pick.arm == UNDRAWN or pick.experiment.config.sticky
+        size += largest[pick.experiment] if settled_later else pick.experiment.arms[pick.arm].size
+    if size > ANSWER_BYTES:
+        raise Problem("too_large", "The answer would pass 64 MiB. Ask for fewer arms at a time.")
+
+
+async def _serve_unrecorded(
+    service: Service, picks: list[Pick], reason: Reason, give_up_at: float
+) -> list[Choice]:
+    first, arms = picks[0], [pick.arm for pick in picks]
+    experiment = first.experiment
+    if experiment.config.sticky and first.visitor is not None and reason != "stopped":
+        # A price must not change from one page to the next: their own arm, or a steady one.
+        arms = draw(
+            Ranking.by_lifetime(experiment), np.random.default_rng(), first.candidates, 0, None
+        )
+        if reason != "storage":
+            with suppress(StorageError):
+                steady = [replace(first, arm=arms[0])]
+                arms[:] = await service.writer.submit(
+                    own_arms, steady, give_up_at=give_up_at, keyless=True
+                )
+    return [_unrecorded(service, experiment, arm, reason) for arm in arms]
+
+
+def _recorded(service: Service, experiment: Experiment, recorded: tuple[int, int, bool]) -> Choice:
+    id, arm, _ = recorded
+    return _choice(experiment, arm, service.signer.token(experiment.id, id, arm), None)
+
+
+def _unrecorded(service: Service, experiment: Experiment, arm: int, reason: Reason) -> Choice:
+    service.unrecorded.count(experiment.id, reason)
+    return _choice(experiment, arm, None, reason)
+
+
+def _choice(
+    experiment: Experiment, position: int, token: str | None, reason: Reason | None
+) -> Choice:
+    arm = experiment.arms[position]
+    return {
+        "experiment": experiment.name,
+        "arm": arm.name,
+        "payload": arm.payload,
+        "url": arm.url,
+        "decision": token,
+        "unrecorded": reason,
+    }

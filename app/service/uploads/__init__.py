@@ -1,0 +1,1 @@
+"""Many rewards or observations at once, as CSV or JSON."""

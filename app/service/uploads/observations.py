@@ -1,0 +1,166 @@
+"""Counting traffic that Highdraw did not serve, each row exactly once."""
+
+from collections import Counter
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from ...store.engine.session import Session
+from ...store.engine.transaction import Transaction
+from ...store.queries import observations
+from ...store.queries.counters import CounterUpdate
+from ...store.queries.observations import ArmRef, ObservationRef, Observed
+from ..experiments.state import Experiment
+from ..rewards.record import Status
+from ..rewards.validate import check_not_future, checked_value
+from ..schemas.errors import Problem, invalid, quoted, unknown_experiment
+
+MOST_IMPRESSIONS = 10**15  # of one arm: floats count exactly to nine times this
+RESTATEMENTS_REMEMBERED = 500_000
+
+
+class Observation(NamedTuple):
+    experiment: Experiment
+    key: str
+    arm: int
+    at: int | None
+    impressions: int
+    value: float  # the successes, when rewards are binary
+    replace: bool
+
+
+class ObservationValidator:
+    """Checks one upload's rows, as far as memory can."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        self._experiment = experiment
+        self._restated: dict[int, int] = {}
+
+    def __call__(self, row: Sequence[Any], now: int) -> Observation:
+        observation = _observation(self._experiment, row, now)
+        if observation.replace:
+            self._check_restated_once(observation)
+        return observation
+
+    def _check_restated_once(self, row: Observation) -> None:
+        """In a report split by device, a day's last row must not quietly replace the others."""
+        if len(self._restated) > RESTATEMENTS_REMEMBERED:
+            self._restated.clear()
+        numbers = hash((row.arm, row.impressions, row.value.hex()))
+        if self._restated.setdefault(hash(row.key), numbers) != numbers:
+            raise Problem(
+                "conflict",
+                "id: an earlier row here gives other numbers for this id, or this arm and time. "
+                "Add them up in one row, or give each row an id of its own.",
+            )
+
+
+def _observation(experiment: Experiment, row: Sequence[Any], now: int) -> Observation:
+    id, name, impressions, successes, value, at, whole_day, replace = row
+    arm, kind = experiment.position_of(name, "arm"), experiment.rule.kind
+    if id is None and at is None:
+        raise invalid("id: an observation needs id or at, so that a repeat counts once.")
+    if at is not None:
+        check_not_future(at, whole_day, now)
+    if at is not None and at < 0:
+        raise invalid("at: is before 1970. Correct it.")
+    if kind != "binary":
+        if impressions is not None or successes is not None:
+            raise invalid(
+                f"impressions: {experiment.name} has {kind} rewards, so send a row for each "
+                "visit, with its value."
+            )
+        impressions, value = 1, checked_value(experiment, value)
+    elif impressions is None or successes is None or value is not None:
+        raise invalid(
+            f"{'impressions' if impressions is None else 'successes'}: {experiment.name} has "
+            "binary rewards, so a row needs impressions and successes, and no value."
+        )
+    elif successes > impressions:
+        raise invalid(
+            f"successes: {successes:,} is more than the {impressions:,} impressions. Check that "
+            "the two are not swapped."
+        )
+    else:
+        value = float(successes)
+    key = f"@{arm} {at}" if id is None else f"#{id}"
+    return Observation(experiment, key, arm, at, impressions, value, replace)
+
+
+class ObservationRecorder:
+    """Reads what the rows touch, judges them in order, and writes back what changed."""
+
+    def __init__(
+        self, transaction: Transaction, rows: list[Observation], dry_run: Session | None = None
+    ) -> None:
+        self._now, self._counters = transaction.now, CounterUpdate(transaction)
+        self._transaction = transaction
+        self._rules = {row.experiment.id: row.experiment.rule for row in rows}
+        self._alive = self._counters.load((id, self._now) for id in self._rules)
+        self._stored: dict[ObservationRef, Observed] = {}
+        self._changed: dict[ObservationRef, Observed] = {}
+        sources = [transaction, dry_run] if dry_run else [transaction]
+        for source in sources:
+            self._stored |= observations.find(
+                source, [(row.experiment.id, row.key) for row in rows]
+            )
+        arms = {(row.experiment.id, row.arm) for row in rows}
+        arms.update((row.experiment, row.arm) for row in self._stored.values())
+        self._impressions: Counter[ArmRef] = Counter(
+            {arm: n for s in sources for arm, n in observations.find_impressions(s, arms).items()}
+        )
+        self.outcomes = list(map(self._outcome, rows))
+
+    def _outcome(self, row: Observation) -> Status | Problem:
+        experiment, key, arm, at, impressions, value, replace = row
+        if experiment.id not in self._alive:
+            return unknown_experiment(experiment.name)
+        ref = experiment.id, key
+        old = self._changed.get(ref) or self._stored.get(ref)
+        if old and (old.arm, old.impressions, old.value) == (arm, impressions, value):
+            return "duplicate"
+        if old and not replace:
+            return _conflict(experiment, old)
+        freed = old.impressions if old and old.arm == arm else 0
+        if self._impressions[experiment.id, arm] + impressions - freed > MOST_IMPRESSIONS:
+            return invalid("impressions: would take this arm past 1e15. Start a new experiment.")
+        self._impressions[experiment.id, arm] += impressions
+        if old:
+            self._impressions[experiment.id, old.arm] -= old.impressions
+        # Today's bare date lies ahead, where its period would swallow the day's decisions.
+        at = (old.at if old else self._now) if at is None else min(at, self._now)
+        self._changed[ref] = Observed(experiment.id, key, arm, at, impressions, value)
+        return "counted"
+
+    def save(self) -> None:
+        counters, added = self._counters, sorted(self._changed.values(), key=attrgetter("at"))
+        undone = [self._stored[ref] for ref in self._changed if ref in self._stored]
+        counters.load({(row.experiment, row.at) for row in (*undone, *added)})
+        for row in undone:
+            self._count(row, counters.holder(row.experiment, row.at), -1)
+        for row in added:
+            self._count(row, counters.place(row.experiment, row.at), 1)
+        observations.save(self._transaction, added)
+        counters.flush()
+
+    def save_dry_run(self, dry_run: Session) -> None:
+        observations.save(dry_run, self._changed.values())
+        observations.save_dry_run_impressions(dry_run, self._impressions)
+
+    def _count(self, row: Observed, period: int, sign: int) -> None:
+        rule = self._rules[row.experiment]
+        value, times = (1.0, int(row.value)) if rule.kind == "binary" else (row.value, 1)
+        self._counters.add_impressions(row.experiment, period, row.arm, sign * row.impressions)
+        self._counters.add_reward(rule, row.experiment, period, row.arm, value, sign * times)
+
+
+def _conflict(experiment: Experiment, old: Observed) -> Problem:
+    held = f"{old.value:.15g}"
+    if experiment.rule.kind == "binary":
+        held += f" successes in {old.impressions} impressions"
+    field, same = ("id", "this id") if old.key[0] == "#" else ("at", "this time")
+    return Problem(
+        "conflict",
+        f"{field}: {quoted(experiment.arms[old.arm].name)} already has {held} for {same}. To "
+        "restate that, set replace; if this is other traffic, give each row an id of its own.",
+    )

@@ -1,0 +1,58 @@
+"""What became of an upload's rows."""
+
+from collections import Counter
+from collections.abc import Sequence
+from operator import itemgetter
+from typing import NotRequired
+
+from typing_extensions import TypedDict
+
+from ..rewards.record import Status
+from ..schemas.errors import Problem
+
+PROBLEMS_LISTED = 100
+
+
+class RowProblem(TypedDict):
+    row: int
+    code: str
+    detail: str
+
+
+class Receipt(TypedDict):
+    """`problems` lists the first 100 rejected rows, by a file's lines or, in JSON, from 1.
+
+    `note` warns of a reading that may not be the one meant.
+    """
+
+    counted: int
+    duplicate: int
+    rejected: int
+    by_code: dict[str, int]
+    problems: list[RowProblem]
+    note: NotRequired[str]
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.outcomes: Counter[str] = Counter()
+        self._problems: list[RowProblem] = []
+
+    def add(self, numbers: Sequence[int], outcomes: Sequence[Status | Problem]) -> None:
+        self.outcomes.update([o.code if isinstance(o, Problem) else o for o in outcomes])
+        rejected = [
+            RowProblem(row=row, code=outcome.code, detail=outcome.detail)
+            for row, outcome in zip(numbers, outcomes, strict=True)
+            if isinstance(outcome, Problem)
+        ]
+        self._problems = sorted(self._problems + rejected, key=itemgetter("row"))[:PROBLEMS_LISTED]
+
+    def receipt(self) -> Receipt:
+        by_code = dict(self.outcomes)
+        return {
+            "counted": by_code.pop("counted", 0),
+            "duplicate": by_code.pop("duplicate", 0),
+            "rejected": sum(by_code.values()),
+            "by_code": by_code,
+            "problems": self._problems,
+        }

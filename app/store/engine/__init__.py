@@ -1,0 +1,1 @@
+"""Connections, transactions and the one writer. Nothing here knows about bandits."""

@@ -1,0 +1,135 @@
+"""Statements over many rows at once, built with SQLAlchemy and compiled a single time.
+
+They run on the driver's own cursor, because SQLAlchemy's work per call and per row would cost
+more than the rest of a select. Rows travel as one JSON array, to save round trips; only writes
+to SQLite, which has none to save, are quicker row by row.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from sqlalchemy import (
+    ClauseElement,
+    ColumnElement,
+    Dialect,
+    Select,
+    Subquery,
+    Table,
+    Text,
+    and_,
+    cast,
+    func,
+    literal_column,
+    select,
+)
+from sqlalchemy.dialects import postgresql, sqlite
+
+Expression = ColumnElement[Any]
+
+
+class Statement:
+    def __init__(self, build: Callable[[Dialect], ClauseElement]) -> None:
+        self._build = build
+        self._compiled: dict[str, str] = {}
+
+    def sql(self, dialect: Dialect) -> str:
+        if dialect.name not in self._compiled:
+            options = {"literal_binds": True}
+            sql = str(self._build(dialect).compile(dialect=dialect, compile_kwargs=options))
+            # Written as psycopg's marker from the start, it would have been escaped.
+            self._compiled[dialect.name] = sql.replace("$1", "%s")
+        return self._compiled[dialect.name]
+
+
+def _given(dialect: Dialect, columns: Sequence[Expression]) -> Subquery:
+    """The statement's one parameter, a JSON array of arrays, as a table like `columns`."""
+    values: list[Expression]
+    if dialect.name == "sqlite":
+        rows = func.json_each(literal_column("?")).table_valued("value")
+        values = [func.json_extract(rows.c.value, f"$[{i}]") for i in range(len(columns))]
+    else:
+        parameter = cast(literal_column("$1"), postgresql.JSONB)
+        rows = func.jsonb_array_elements(parameter).table_valued("value")
+        values = [cast(rows.c.value.op("->>")(i), c.type) for i, c in enumerate(columns)]
+    return select(*(v.label(c.name) for v, c in zip(values, columns, strict=True))).subquery()
+
+
+def _inputs(dialect: Dialect, columns: Sequence[Expression]) -> dict[str, Expression]:
+    if dialect.name == "sqlite":
+        return {c.name: literal_column(f"?{i}") for i, c in enumerate(columns, start=1)}
+    return dict(_given(dialect, columns).c.items())
+
+
+def lookup(given: Sequence[Expression], build: Callable[[Subquery], ClauseElement]) -> Statement:
+    """A query that `build` makes from a table of the rows passed in."""
+    return Statement(lambda dialect: build(_given(dialect, given)))
+
+
+def matching(
+    keys: Sequence[Expression], wanted: Sequence[Expression], *, pack: bool = False
+) -> Statement:
+    """The `wanted` columns of the rows whose `keys` equal those of a row passed in."""
+
+    def build(dialect: Dialect) -> ClauseElement:
+        given = _given(dialect, keys)
+        same = and_(*(key == given.c[key.name] for key in keys))
+        query = select(*wanted).join_from(given, keys[0].table, same)
+        return packed(dialect, query) if pack else query
+
+    return Statement(build)
+
+
+def delete(keys: Sequence[Expression]) -> Statement:
+    """Delete the rows whose `keys` equal those of a row passed in."""
+
+    def build(dialect: Dialect) -> ClauseElement:
+        inputs = _inputs(dialect, keys)
+        table: Table = keys[0].table
+        return table.delete().where(*(key == inputs[key.name] for key in keys))
+
+    return Statement(build)
+
+
+def insert(
+    table: Table, names: Sequence[str], *, add: Sequence[str] = (), replace: Sequence[str] = ()
+) -> Statement:
+    """Insert rows. If any columns are named to `add` or `replace`, update rows that exist."""
+
+    def build(dialect: Dialect) -> ClauseElement:
+        inputs = _inputs(dialect, [table.c[name] for name in names])
+        statement: sqlite.Insert | postgresql.Insert
+        if dialect.name == "sqlite":
+            statement = sqlite.insert(table).inline().values(inputs)
+        else:
+            statement = (
+                postgresql.insert(table).inline().from_select(names, select(*inputs.values()))
+            )
+        changes: dict[str, Expression] = {name: statement.excluded[name] for name in replace}
+        changes |= {name: table.c[name] + statement.excluded[name] for name in add}
+        if not changes:
+            return statement
+        return statement.on_conflict_do_update(index_elements=table.primary_key, set_=changes)
+
+    return Statement(build)
+
+
+def update(table: Table, names: Sequence[str]) -> Statement:
+    """Set the columns `names`. Each row passed in is the primary key, then their values."""
+
+    def build(dialect: Dialect) -> ClauseElement:
+        inputs = _inputs(dialect, [*table.primary_key, *(table.c[name] for name in names)])
+        same_key = (key == inputs[key.name] for key in table.primary_key)
+        return table.update().where(*same_key).values({name: inputs[name] for name in names})
+
+    return Statement(build)
+
+
+def packed(dialect: Dialect, query: Select[*tuple[Any, ...]]) -> Select[str]:
+    """`query`'s rows, in no set order, as one JSON text.
+
+    A thread that fetches row by row waits for the GIL after each, for seconds on a busy server.
+    """
+    columns = query.subquery().c
+    if dialect.name == "sqlite":
+        return select(func.json_group_array(func.json_array(*columns)))
+    return select(func.coalesce(cast(func.json_agg(func.json_build_array(*columns)), Text), "[]"))

@@ -1,0 +1,1 @@
+"""Turning results into what a page shows."""

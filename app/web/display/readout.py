@@ -1,0 +1,93 @@
+"""Where an experiment stands, for the list and for the experiment's own page alike."""
+
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from ...service.experiments.arm import Arm
+from ...service.experiments.state import Experiment
+from ...service.results.reports import Findings
+from .figures import Measure
+from .paging import PAGE_SIZE
+
+CLEAR_LEAD = 0.7  # the chance of being best from which a leader is said to be ahead
+
+Stage = Literal["empty", "waiting", "silent", "alone", "close", "ahead", "provisional", "won"]
+
+
+def arm_status(arm: Arm, now: int) -> str:
+    if arm.state != "active" or arm.can_be_served(now):
+        return arm.state
+    return "scheduled" if arm.starts_at is not None and now < arm.starts_at else "ended"
+
+
+class Readout:
+    """Arrays have an entry for each of `arms`. With many arms, build it in a thread."""
+
+    def __init__(self, experiment: Experiment, findings: Findings, now: int) -> None:
+        (model, self.counts, self.periods), self.summary = findings
+        self.arms = experiment.arms[: len(self.summary.mean)]
+        self.now, self._default = now, experiment.config.default_arm
+        self.live = np.array([arm.can_be_served(now) for arm in self.arms])
+        # Until an arm has been tried, its belief is only the prior.
+        self.tried = (self.counts.hits if model.kind == "gaussian" else self.counts.impressions) > 0
+        self.tried &= np.isfinite(self.summary.mean)
+        leader = self.summary.leader if self.counts.hits.any() else None
+        self.leader = None if leader is None else self.arms[leader]
+        doubt = 0 if leader is None else self.summary.sd[leader]
+        self.measure = Measure.telling_apart(model.kind, doubt)
+
+    @property
+    def stage(self) -> Stage:
+        if not self.live.any():
+            return "empty"
+        if not self.counts.impressions.any():
+            return "waiting"
+        if self.leader is None:
+            return "silent"
+        if self.live.sum() == 1:
+            return "alone"
+        if self.summary.winner is not None:
+            return "provisional" if self.summary.provisional else "won"
+        return "ahead" if self.summary.prob_best[self.leader.position] >= CLEAR_LEAD else "close"
+
+    @property
+    def crowded(self) -> bool:
+        """Ranked by their estimates, so many arms would fill the first page with lucky starts."""
+        return bool(self.live.sum() > PAGE_SIZE)
+
+    @cached_property
+    def ranked(self) -> list[Arm]:
+        """The leader, other live arms and then the rest, each from best to worst."""
+        score = self.summary.low if self.crowded else self.summary.mean
+        score = np.where(self.tried, score, -np.inf)
+        if self.leader:
+            score[self.leader.position] = np.inf
+        return [self.arms[i] for i in np.lexsort((-score, ~self.live))]
+
+    @property
+    def runner_up(self) -> Arm | None:
+        rivals = (arm for arm in self.ranked[1:2] if (self.live & self.tried)[arm.position])
+        return next(rivals, None)
+
+    @property
+    def untried(self) -> int:
+        return int((self.live & ~self.tried).sum())
+
+    @property
+    def served_when_stopped(self) -> Arm | None:
+        default = (a for a in self.arms if a.name == self._default and self.live[a.position])
+        return next(default, self.leader)
+
+    @property
+    def total_reward(self) -> float:
+        counts = self.counts
+        return float(
+            counts.hits.sum() if self.measure.kind == "binary" else counts.hits @ counts.mean
+        )
+
+    @property
+    def overall_mean(self) -> float:
+        trials = self.counts.hits if self.measure.kind == "gaussian" else self.counts.impressions
+        return self.total_reward / trials.sum() if trials.any() else np.nan

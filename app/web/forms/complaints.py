@@ -1,0 +1,66 @@
+"""The service's refusals, in the words that the forms use."""
+
+import re
+from typing import NamedTuple
+
+from ...service.schemas.errors import Problem
+
+LABELS = {
+    "alt": "Image description",
+    "arms": "Arms",
+    "cap": "Most that one visit can count for",
+    "columns": "Column names",
+    "confirm": "Name of this experiment",
+    "day_first": "Day comes first",
+    "decimal": "Decimal mark",
+    "ends_at": "Show until",
+    "explore": "Traffic kept for random arms (%)",
+    "file": "File",
+    "image": "Image address",
+    "key": "Key",
+    "name": "Name",
+    "origins": "Websites",
+    "payload": "Custom content (JSON)",
+    "policy": "How traffic is shared",
+    "reward_window": "Time to wait for a result",
+    "role": "Role",
+    "starts_at": "Show from",
+    "text": "Text",
+    "timezone": "Time zone",
+    "unit": "Unit",
+    "url": "Link",
+}
+REWORDED = {
+    "unknown_experiment": "There is no experiment of this name. It may have been deleted.",
+    "unknown_key": "This key has already been revoked.",
+    "arm_has_impressions": "This arm's results belong to its present creative. Add a new arm for "
+    "a new creative, or tick “I am only fixing a typo”.",
+}
+# Such as "cap: ", "reward: " or "arms[3].url: ", at the start of a sentence.
+PLACE = re.compile(r"(?:^|(?<=\. ))(?:reward\.)?(\w+)(?:\[(\d+)\])?(?:\.(\w+))?: ")
+MENTION = re.compile(
+    r"(?:[Tt]he option |(?<=than ))(columns|day_first|decimal|timezone|starts_at)(=?)"
+)
+
+
+class Complaint(NamedTuple):
+    message: str
+    fields: set[str]
+
+
+def complaint_about(problem: Problem) -> Complaint:
+    fields = set()
+
+    def relabel(place: re.Match[str]) -> str:
+        field, index, part = place.groups()
+        if field in ("Authorization", "body", "reward"):
+            return ""
+        if field not in LABELS:
+            return place[0]
+        fields.add(field)
+        entry = f", entry {int(index) + 1}" if index else ""
+        return f"{LABELS[field]}{entry}{f', {LABELS.get(part, part).lower()}' if part else ''}: "
+
+    message = REWORDED.get(problem.code) or PLACE.sub(relabel, problem.detail)
+    message = MENTION.sub(lambda found: f"“{LABELS[found[1]]}”{found[2] and ': '}", message)
+    return Complaint(message[:1].upper() + message[1:], fields)

@@ -1,0 +1,1 @@
+"""The dashboard's pages, and what their forms do."""

@@ -1,0 +1,85 @@
+"""The list of experiments, and an experiment's results."""
+
+import asyncio
+from time import monotonic
+from typing import Any
+
+import numpy as np
+from fastapi import Response
+
+from ...service.experiments.state import Experiment
+from ..display.charts import chart_data, colours
+from ..display.paging import Paged
+from ..display.readout import Readout, arm_status
+from ..routing import EXPERIMENT, Pages
+from ..visit import Visit
+
+# The list opens without the leaders that would take longer than this; its refresh brings them.
+PATIENCE_SECONDS = 0.3
+QUICK_ARMS = 1000
+
+pages = Pages()
+
+
+async def _readout(visit: Visit, experiment: Experiment) -> Readout:
+    findings = await visit.service.reports.findings(experiment)
+    return await asyncio.to_thread(Readout, experiment, findings, visit.service.clock())
+
+
+@pages.get("/")
+async def experiment_list(visit: Visit) -> Response:
+    experiments = list(visit.service.catalog.by_id.values())
+    page = await asyncio.to_thread(lambda: Paged(sorted(experiments, key=_order), visit.query))
+    deadline, patient = monotonic() + PATIENCE_SECONDS, "x-refresh" in visit.request.headers
+    leads: dict[str, dict[str, Any]] = {}
+    for experiment in sorted(page.items, key=lambda each: len(each.arms)):
+        if patient or (monotonic() < deadline and len(experiment.arms) <= QUICK_ARMS):
+            leads[experiment.name] = _lead(await _readout(visit, experiment))
+    return await visit.show("list.html", page=page, leads=leads, any_exist=bool(experiments))
+
+
+def _order(experiment: Experiment) -> tuple[bool, int]:
+    return experiment.stopped, -experiment.created_at
+
+
+def _lead(readout: Readout) -> dict[str, Any]:
+    """The little that the list needs, so that it does not hold every experiment's history."""
+    leader = readout.leader
+    chance = readout.summary.prob_best[leader.position] if leader else None
+    return {"stage": readout.stage, "arm": leader, "chance": chance}
+
+
+@pages.get(EXPERIMENT)
+async def results(visit: Visit) -> Response:
+    experiment = await visit.experiment()
+    readout = await _readout(visit, experiment)
+    return await visit.show(
+        "results.html",
+        experiment=experiment,
+        readout=readout,
+        unrecorded=await visit.service.unrecorded.read(experiment.id),
+        arm_status=arm_status,
+        **await asyncio.to_thread(_figures, visit, readout),
+    )
+
+
+def _figures(visit: Visit, readout: Readout) -> dict[str, Any]:
+    page, charted = Paged(readout.ranked, visit.query), colours(readout)
+    return {
+        "page": page,
+        "colours": charted,
+        "charts": chart_data(readout, charted) if charted else None,
+        "bars": _range_bars(readout, [arm.position for arm in page.items]),
+    }
+
+
+def _range_bars(readout: Readout, arms: list[int]) -> dict[int, list[float]]:
+    """Each tried arm's low, mean and high, as percentages of an axis that they all share."""
+    summary = readout.summary
+    values = np.stack([summary.low, summary.mean, summary.high], axis=1)
+    arms = [i for i in arms if readout.tried[i] and np.isfinite(values[i]).all()]
+    if not arms:
+        return {}
+    shown = values[arms] - values[arms].min()
+    places = 3 + 94 * shown / (shown.max() or 1)
+    return dict(zip(arms, places.round(1).tolist(), strict=True))

@@ -1,0 +1,136 @@
+"""Views and clicks."""
+
+import pytest
+
+from tests.support.api import eventually
+from tests.support.browser import LONGER_THAN_A_VIEW
+
+SLOT = '<div data-highdraw="NAME">fallback</div>'
+STAY = "<script>addEventListener('click', event => event.preventDefault())</script>"
+
+
+def placed(name, style, tag="div"):
+    return f'<{tag} data-highdraw="NAME" id="{name}" style="position:absolute;{style}"></{tag}>'
+
+
+def arms_of(tab, *ids):
+    return {tab.page.get_attribute(f"#{id}", "data-highdraw-arm"): 1 for id in ids}
+
+
+def test_an_ad_is_seen_when_half_of_it_has_been_in_view_for_a_second(shop, tab):
+    shop.create(8, exposure="view")
+    styles = {  # the window is 600 high
+        "half": "top:500px;height:200px",
+        "tall": "top:0;height:5000px",
+        "less": "top:504px;height:200px",
+        "tall-but-low": "top:320px;height:5000px",
+        "below": "top:3000px",
+        "none": "top:0;display:none",
+        "hidden": "top:0;visibility:hidden",
+        "clear": "top:0;opacity:0",
+    }
+    tab.open(shop.publish("".join(placed(*item) for item in styles.items())))
+    shop.expect(impressions=arms_of(tab, "half", "tall"))
+    for _ in range(3):  # glimpses do not add up
+        tab.page.evaluate(
+            "async () => { scrollTo(0, 2900); await new Promise(done => setTimeout(done, 400));"
+            "scrollTo(0, 0); await new Promise(done => setTimeout(done, 100)) }"
+        )
+    assert tab.paths().count("/impression") == 2
+    waited = tab.page.evaluate(
+        """() => new Promise(done => {
+            const started = performance.now(), send = fetch;
+            fetch = (...call) => (done(performance.now() - started), send(...call));
+            document.getElementById("hidden").style.visibility = "";
+        })"""
+    )
+    assert waited >= 990
+    tab.page.evaluate("scrollTo(0, 2900)")
+    shop.expect(impressions=arms_of(tab, "half", "tall", "hidden", "below", "tall-but-low"))
+
+
+def test_an_inline_slot_is_judged_by_its_image(shop, tab):
+    shop.create([shop.arm("a", payload={"image": "/200-high.svg"})], exposure="view")
+    tab.open(shop.publish('<div style="margin-top:450px"><a data-highdraw="NAME"></a></div>'))
+    shop.expect(impressions=1)
+
+
+@pytest.mark.parametrize("how", ["left", "middle", "control", "keyboard"])
+def test_a_click_that_leaves_at_once_for_another_origin_counts(shop, tab, how):
+    elsewhere = shop.site.url.replace("shop", "elsewhere")
+    shop.create([shop.arm("a", url=f"{elsewhere}/landing")], exposure="view")
+    tab.open(shop.publish(SLOT, headers={"Referrer-Policy": "no-referrer"}))
+    link = tab.page.locator("a")
+    {
+        "left": link.click,
+        "middle": lambda: link.click(button="middle"),
+        "control": lambda: link.click(modifiers=["Control"]),
+        "keyboard": lambda: link.press("Enter"),
+    }[how]()
+    eventually(lambda: tab.paths() and shop.site.hits["/landing"])
+    shop.expect(successes=1, impressions=1)
+
+
+def test_a_click_outlives_its_page_on_a_slow_network(shop, tab):
+    shop.create(1)
+    script = shop.api.get("/highdraw.js").text
+    shop.site.pages["/slow/highdraw.js"] = script, {"Content-Type": "text/javascript"}
+    tag = '<script src="/slow/highdraw.js" data-timeout=20000></script>'
+    shop.site.pages["/"] = tag + SLOT.replace("NAME", shop.name), {}
+    tab.open(shop.site.url)
+    tab.page.click("a")
+    shop.expect(successes=1)
+
+
+def test_only_a_click_on_the_link_counts_and_it_is_sent_once(shop, tab):
+    shop.create(1)
+    tab.open(shop.publish(STAY + SLOT))
+    tab.page.click("div", position={"x": 500, "y": 5})
+    tab.page.click("a", button="right")
+    assert "/reward" not in tab.paths()
+    tab.page.dblclick("a")
+    shop.expect(successes=1)
+    assert tab.paths().count("/reward") == 1
+
+
+def test_a_label_within_a_button_counts_the_buttons_keyboard_click(shop, tab):
+    shop.create([shop.arm("a", url=None)])
+    tab.open(shop.publish('<button><span data-highdraw="NAME">Buy</span></button>'))
+    tab.page.press("button", "Space")
+    shop.expect(successes=1)
+
+
+def test_a_crawler_that_runs_scripts_is_served_but_not_counted(shop, new_tab):
+    shop.create(1)
+    crawler = new_tab("Mozilla/5.0 (compatible; Googlebot/2.1)")
+    assert crawler.open(shop.publish(STAY + SLOT)) == ["ad0"]
+    crawler.page.click("a")
+    assert (
+        crawler.page.evaluate("name => highdraw.select(name).then(highdraw.seen)", shop.name)
+        is None
+    )
+    assert crawler.paths() == ["/select/slate", "/select"]
+    shop.expect(impressions=0)
+    assert shop.api.report(shop.name)["unrecorded"]["bot"] == 2
+
+
+def test_a_strict_policy_is_enough_and_nothing_is_stored_or_preflighted(shop, tab):
+    shop.create([shop.arm("a", payload={"text": "Hi", "image": "/a.svg"})], exposure="view")
+    service = shop.service.url
+    headers = {
+        "Content-Security-Policy": f"default-src 'none'; script-src {service}; connect-src "
+        f"{service}; img-src 'self'; require-trusted-types-for 'script'; trusted-types 'none'",
+        "Cross-Origin-Embedder-Policy": "require-corp",
+        "Referrer-Policy": "no-referrer",
+    }
+    shop.publish(SLOT, headers=headers)
+    assert tab.open(shop.site.secure_url) == ["Hi"]
+    tab.page.wait_for_timeout(LONGER_THAN_A_VIEW)
+    shop.expect(impressions=1)
+    tab.page.click("a", button="middle")
+    shop.expect(successes=1)
+    assert tab.warnings == []
+    assert tab.stored() == []
+    metrics = shop.api.get("/metrics").text
+    assert 'method="POST"' in metrics
+    assert 'method="OPTIONS"' not in metrics

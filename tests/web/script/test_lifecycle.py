@@ -1,0 +1,129 @@
+"""Prerendering, prefetching, hidden tabs and the back button.
+
+Playwright switches these off, so here Chromium runs alone and the pages drive themselves.
+"""
+
+import os
+import signal
+import subprocess
+import time
+
+import pytest
+
+from tests.support.api import eventually
+from tests.support.browser import AGENT, ARGUMENTS, LONGER_THAN_A_VIEW
+
+SLOT = '<div data-highdraw="NAME">fallback</div>'
+HELPERS = """<script>
+const sleep = (ms) => new Promise((done) => setTimeout(done, ms));
+const until = async (test) => { while (!await test()) await sleep(50) };
+const told = () => until(async () => await (await fetch("/orders")).text() === "go");
+const filled = () => until(() => document.querySelector("[data-highdraw-arm]"));
+</script>"""
+
+
+@pytest.fixture
+def visit(chromium, shop, tmp_path):
+    processes = []
+
+    def start(body):
+        shop.publish(HELPERS + body)
+        options = ["--headless", "--no-sandbox", "--disable-popup-blocking", "--no-first-run"]
+        options += ["--disable-background-timer-throttling"]  # or a hidden view would take long
+        options += [f"--user-agent={AGENT}", f"--user-data-dir={tmp_path}", *ARGUMENTS]
+        # Without something to keep it open, the headless browser may leave after the first page.
+        command = [chromium, *options, "--remote-debugging-port=0", shop.site.secure_url]
+        processes.append(
+            subprocess.Popen(command, stderr=subprocess.DEVNULL, start_new_session=True)
+        )
+
+    yield start
+    for process in processes:
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def wait_for(shop, path):
+    eventually(lambda: shop.site.hits[path])
+
+
+def go_on(shop):
+    shop.site.pages["/orders"] = "go", {}
+
+
+def test_a_prerendered_page_counts_nothing_until_it_is_shown(shop, visit):
+    shop.create()
+    shop.publish(
+        SLOT + "<script>highdraw.select('NAME', {sticky: true}).then(highdraw.reward);"
+        "setTimeout(() => fetch(`/ran/${document.prerendering}/${localStorage.length}`), 200)"
+        "</script>",
+        "/next",
+    )
+    visit(
+        '<script type="speculationrules">{"prerender": [{"urls": ["/next"]}]}</script>'
+        "<script>told().then(() => location = '/next')</script>"
+    )
+    wait_for(shop, "/ran/true/0")
+    shop.expect(impressions=0)
+    go_on(shop)
+    shop.expect(impressions=2, successes=1)
+    assert shop.site.hits["/next"] == 1
+    assert not any(shop.api.report(shop.name)["unrecorded"].values())
+
+
+def test_a_prefetched_click_link_is_followed_but_not_counted(shop, visit):
+    shop.create(1)
+    link = f"{shop.service.url}/click/{shop.api.select(shop.name)['decision']}"
+    visit(
+        f'<link rel="prefetch" href="{link}">'
+        f'<script>told().then(() => location = "{link}")</script>'
+    )
+    wait_for(shop, "/to/ad0")
+    shop.expect(successes=0)
+    go_on(shop)
+    shop.expect(successes=1)
+
+
+def test_an_ad_in_a_hidden_tab_is_not_seen(shop, visit):
+    shop.create(exposure="view")
+    visit(
+        SLOT
+        + """<script>(async () => {
+            document.body.style.opacity = 0;
+            await filled();
+            await sleep(200);
+            const cover = open("about:blank");
+            await until(() => document.hidden);
+            document.body.style.opacity = 1;
+            fetch("/hidden");
+            await told();
+            cover.close();
+        })()</script>"""
+    )
+    wait_for(shop, "/hidden")
+    time.sleep(LONGER_THAN_A_VIEW / 1000)
+    shop.expect(impressions=0)
+    go_on(shop)
+    shop.expect(impressions=1)
+
+
+def test_a_page_restored_by_the_back_button_keeps_its_ads_and_their_clicks(shop, visit):
+    shop.create(2)
+    for arm in ("ad0", "ad1"):
+        shop.publish(
+            "<script>onload = () => setTimeout(() => history.back(), 100)</script>", f"/to/{arm}"
+        )
+    visit(
+        SLOT * 2
+        + """<script>
+        onpageshow = async ({persisted}) => {
+            await filled();
+            await sleep(100);
+            fetch("/shown/" + persisted);
+            const links = [...document.querySelectorAll("a")];
+            window.turn = (window.turn ?? -1) + 1;
+            links[turn]?.click();
+        }</script>"""
+    )
+    eventually(lambda: shop.site.hits["/shown/true"] == 2)
+    shop.expect(impressions=2, successes=2)
