@@ -11,6 +11,8 @@ from urllib.parse import quote
 from pydantic import BeforeValidator, Field, StringConstraints, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from .limits import MOST_QUEUED
+
 Networks = tuple[IPv4Network | IPv6Network, ...]
 KeyText = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 LOOPBACK: Networks = (ip_network("127.0.0.0/8"), ip_network("::1"))
@@ -37,7 +39,7 @@ class Settings(BaseSettings):
     decisions_per_minute: int = Field(120, ge=1)
     rewards_per_hour: int = Field(20, ge=1)
     retention_days: float | None = Field(None, gt=0, le=36_500)
-    queue_limit: int = Field(4096, ge=2, le=10_000)
+    queue_limit: int = Field(4096, ge=2, le=MOST_QUEUED)
 
     @classmethod
     def from_environment(cls) -> Self:

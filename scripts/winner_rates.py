@@ -9,69 +9,30 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from highdraw.bandit.analysis.report import Standing, judge
-from highdraw.bandit.estimation import fit as auto
-from highdraw.bandit.evidence import Counts, Floats, Ints, Kind, Model
-from highdraw.bandit.periods import KEPT_FIELDS, Periods, plan_merges
+from highdraw.bandit.analysis.report import judge
+from highdraw.bandit.arrays import Floats, Ints
+from highdraw.bandit.kinds import kind_of
+from highdraw.bandit.model import Model
 from highdraw.bandit.policies import POLICIES
+from highdraw.lab.simulation.ledger import Hits, Ledger
 
 HOUR = 3600 * 10**6
 
 
-class Experiment:
-    """Counts and periods, kept as the service keeps them. Each hour is a period."""
-
-    def __init__(self, model: Model) -> None:
-        self.model, self.arms, self.hours = model, len(model.alpha), 0
-        self.counts = Counts.zeros(self.arms)
-        never = np.zeros(0, dtype=np.int64)
-        cells, kept = np.zeros((0, self.arms, 3)), np.zeros((0, self.arms, KEPT_FIELDS))
-        self.periods = Periods(never, never, cells, kept)
-
-    def next_hour(self) -> None:
-        old, now = self.periods, self.hours * HOUR
-        starts, ends = np.append(old.starts, now), np.append(old.ends, now + HOUR - 1)
-        cells, kept = (np.pad(part, ((0, 1), (0, 0), (0, 0))) for part in (old.cells, old.kept))
-        self.periods, self.hours = Periods(starts, ends, cells, kept), self.hours + 1
-        for merge in reversed(plan_merges(self.model, self.counts, self.periods)):
-            self.merge(*merge)
-
-    def merge(self, first: int, last: int, kept: Floats) -> None:
-        old, gone = self.periods, slice(first + 1, last + 1)
-        starts, ends = (np.delete(times, gone) for times in (old.starts, old.ends))
-        new = Periods(starts, ends, np.delete(old.cells, gone, 0), np.delete(old.kept, gone, 0))
-        new.ends[first], new.kept[first] = old.ends[last], kept
-        new.cells[first] = old.cells[first : last + 1].sum(axis=0)
-        self.periods = new
-
-    def record(self, arms: Ints, rewards: Floats) -> None:
-        """Decisions of the current hour, and what each earned."""
-        counts, kind = self.counts, self.model.kind
-        hit = np.full(len(arms), True) if kind == "gaussian" else rewards > 0
-        cells = [np.bincount(arms, part, self.arms) for part in (None, hit, rewards)]
-        self.periods.cells[-1] += np.stack(cells, axis=-1)
-        counts.impressions += cells[0]
-        counts.hits += cells[1]
-        if kind != "binary":
-            self._add(counts.mean, counts.scatter, arms[hit], rewards[hit])
-        if kind == "revenue":
-            self._add(counts.log_mean, counts.log_scatter, arms[hit], np.log(rewards[hit]))
-
-    def _add(self, mean: Floats, scatter: Floats, arms: Ints, values: Floats) -> None:
-        before = values - mean[arms]
-        mean += np.bincount(arms, before, self.arms) / np.maximum(self.counts.hits, 1)
-        scatter += np.bincount(arms, before * (values - mean[arms]), self.arms)
-
-    def standing(self) -> Standing:
-        everyone = np.ones(self.arms, dtype=bool)
-        return judge(self.model, self.counts, self.periods, everyone, self.hours * HOUR)
+def record(ledger: Ledger, arms: Ints, rewards: Floats) -> None:
+    """Decisions, and what each earned at once."""
+    counted = map(ledger.model.kind.counted, rewards.tolist())
+    hit, first = np.flatnonzero([value is not None for value in counted]), ledger.decisions
+    if len(arms):
+        ledger.decide(arms)
+        ledger.reward(Hits(0 * hit, arms[hit], first + hit, rewards[hit]))
 
 
 @dataclass(frozen=True)
 class World:
     rates: tuple[float, ...]
     policy: str
-    kind: Kind = "binary"
+    kind: str = "binary"
     swing: float = 0.0  # all rates move by this share, up and down, through each day
     hours: int = 240
     hourly: int = 400
@@ -83,30 +44,28 @@ class World:
         hits = (rng.random(len(rates)) < rates).astype(float)
         return hits * rng.lognormal(3, 1.5, len(rates)) if self.kind == "revenue" else hits
 
-    def run(self, seed: int) -> Iterator[Experiment]:
+    def run(self, seed: int) -> Iterator[Ledger]:
         """The experiment at the end of each hour."""
-        rng, arms = np.random.default_rng(seed), len(self.rates)
-        experiment, phase = Experiment(Model.plain(self.kind, arms)), rng.random()
-        model, counts = experiment.model, experiment.counts
+        rng, arms, policy = np.random.default_rng(seed), len(self.rates), POLICIES[self.policy]
+        ledger, phase = Ledger(Model.plain(kind_of({"kind": self.kind}), arms)), rng.random()
         everyone = np.tile(np.arange(arms), (self.hourly // self.updates, 1))
-        for hour in range(self.hours):
-            experiment.next_hour()
-            for update in range(self.updates):
-                day = (hour + update / self.updates) / 24 + phase
+        for _ in range(self.hours):
+            for _ in range(self.updates):
+                day = ledger.now / HOUR / 24 + phase
                 rates = np.array(self.rates) * (1 + self.swing * np.sin(2 * np.pi * day))
-                if self.policy == "auto":
-                    scores = auto.fit(model, counts, experiment.periods).draw(rng, everyone)
-                else:
-                    scores = POLICIES[self.policy](model, counts).draw(rng, everyone)
-                chosen = scores.argmax(axis=1)
-                experiment.record(chosen, self.rewards(rng, rates[chosen]))
-            yield experiment
+                sampler = policy(ledger.model, ledger.counts, policy.fit(ledger.evidence))
+                chosen = sampler.draw(rng, everyone).argmax(axis=1)
+                record(ledger, chosen, self.rewards(rng, rates[chosen]))
+                ledger.now += HOUR // self.updates
+            ledger.merge()
+            yield ledger
 
     def first_call(self, seed: int) -> tuple[int, float] | None:
         """The first winner that is called, and after how many impressions."""
-        for experiment in self.run(seed):
-            if (winner := experiment.standing().winner) is not None:
-                return winner, experiment.counts.impressions.sum()
+        everyone = np.ones(len(self.rates), dtype=bool)
+        for ledger in self.run(seed):
+            if (winner := judge(ledger.evidence, everyone, ledger.now).winner) is not None:
+                return winner, ledger.decisions
         return None
 
 

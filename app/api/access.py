@@ -7,13 +7,14 @@ from crawleruseragents import is_crawler
 from ..service.access import keyless
 from ..service.access.keyless import KeylessCaller
 from ..service.access.keys import digest
-from ..service.schemas.errors import NotKnownHere, Problem
+from ..service.schemas.errors import Problem
 from ..service.schemas.specs import Role
 from .addresses import FORWARDED_BYTES, Addresses
 from .call import Call
 
 PREFETCH_HEADERS = frozenset({b"sec-purpose", b"purpose", b"x-purpose", b"x-moz"})
 AGENT_BYTES = 400
+WRONG_KEY = "Authorization: the key is wrong or revoked. Send Bearer KEY."
 
 
 def admit(call: Call, role: Role, allows_keyless: bool) -> None:
@@ -22,11 +23,7 @@ def admit(call: Call, role: Role, allows_keyless: bool) -> None:
         scheme, _, secret = call.headers[b"authorization"].partition(b" ")
         if scheme.lower() != b"bearer":
             raise Problem("unauthorized", "Authorization: write the word Bearer before the key.")
-        call.key = call.service.keyring.find(digest(secret.strip()))
-        if call.key is None:
-            raise NotKnownHere(
-                "unauthorized", "Authorization: the key is wrong or revoked. Send Bearer KEY."
-            )
+        call.key = call.service.keyring.find(digest(secret.strip()), WRONG_KEY)
         call.key.require(role)
     elif allows_keyless and b"origin" in call.headers:
         if listed_origin(call) is None:

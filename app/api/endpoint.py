@@ -42,6 +42,7 @@ class Endpoint:
         role: Role | None,
         *,
         keyless: bool = False,
+        shortcut: bool = False,
         status: int = 200,
         max_body: int = MIB,
         examples: dict[str, Any] | None = None,
@@ -49,6 +50,9 @@ class Endpoint:
     ) -> None:
         self.function, self.method, self.path = function, method, path
         self.role, self.keyless, self.status, self.max_body = role, keyless, status, max_body
+        self.shortcut = (
+            shortcut  # whether it bypasses FastAPI, whose router costs more than a select
+        )
         hints = get_type_hints(function)
         self._body: type[Spec] | None = hints.get("body")
         self._query: type[Spec] | None = hints.get("query")

@@ -21,8 +21,7 @@ def _timer(method: str, route: str, status: int) -> Any:
 class Gateway:
     def __init__(self, app: FastAPI, endpoints: Iterable[Endpoint], addresses: Addresses) -> None:
         self.app, self._addresses = app, addresses
-        # FastAPI's middleware and router take longer than a select does.
-        self._shortcuts = {e.path: e for e in endpoints if e.keyless and e.method == "POST"}
+        self._shortcuts = {(e.method, e.path): e for e in endpoints if e.shortcut}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -31,8 +30,8 @@ class Gateway:
         started = perf_counter()
         scope["service"], scope["addresses"] = self.app.state.service, self._addresses
         method, route = scope["method"], scope["path"]
-        if method == "POST" and route in self._shortcuts:
-            status = await self._shortcuts[route].serve(scope, receive, send)
+        if endpoint := self._shortcuts.get((method, route)):
+            status = await endpoint.serve(scope, receive, send)
         else:
             method, route, status = await self._through_fastapi(scope, receive, send)
         _timer(method, route, status)(perf_counter() - started)

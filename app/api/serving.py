@@ -37,6 +37,7 @@ class Acknowledgement(TypedDict):
     "/select",
     "serve",
     keyless=True,
+    shortcut=True,
     examples={"For a visitor": {"experiment": "ads", "visitor": "reader-1"}},
 )
 async def select(call: Caller, body: SelectCall) -> Choice:
@@ -52,6 +53,7 @@ async def select(call: Caller, body: SelectCall) -> Choice:
     "/select/slate",
     "serve",
     keyless=True,
+    shortcut=True,
     examples={"Two slots": {"experiment": "ads", "slots": 2}},
 )
 async def select_slate(call: Caller, body: SlateCall) -> Slate:
@@ -79,7 +81,14 @@ async def select_batch(call: Caller, body: SelectBatch) -> Results:
     return {"results": await select_many(call.service, body.requests)}
 
 
-@endpoints.add("POST", "/impression", "serve", keyless=True, examples={"Seen": {"decision": TOKEN}})
+@endpoints.add(
+    "POST",
+    "/impression",
+    "serve",
+    keyless=True,
+    shortcut=True,
+    examples={"Seen": {"decision": TOKEN}},
+)
 async def impression(call: Caller, body: ImpressionCall) -> Acknowledgement:
     """Confirm that a decision was seen.
 
@@ -93,6 +102,7 @@ async def impression(call: Caller, body: ImpressionCall) -> Acknowledgement:
     "/reward",
     "serve",
     keyless=True,
+    shortcut=True,
     examples={
         "By visitor": {"experiment": "ads", "visitor": "reader-1", "id": "click-1"},
         "By decision": {"decision": TOKEN, "value": 1},

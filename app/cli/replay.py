@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from .common.calling import sheet_option
-from .common.options import POLICIES, items_of, plot_option
+from .common.options import items_of, plot_option
 from .common.signals import signals_interrupt
 
 if TYPE_CHECKING:
@@ -20,7 +20,11 @@ if TYPE_CHECKING:
 
 
 def _policies(context: click.Context, option: click.Parameter, text: str) -> list[str]:
-    choice = click.Choice(POLICIES)
+    from ..bandit.policies import POLICIES
+
+    if text == "all":
+        return list(POLICIES)
+    choice = click.Choice(list(POLICIES))
     names = ("uniform" if name == "random" else name for name in items_of(text))
     return list(dict.fromkeys(choice.convert(name, option, context) for name in names))
 
@@ -35,7 +39,7 @@ def _seeds(context: click.Context, option: click.Parameter, text: str) -> list[i
     "file", required=False, type=click.Path(exists=True, dir_okay=False, path_type=Path)
 )
 @click.option("--url", help="Use this server instead of a temporary one. Needs its admin key.")
-@click.option("--policies", default=",".join(POLICIES), callback=_policies, help="What to compare.")
+@click.option("--policies", default="all", callback=_policies, help="What to compare.")
 @click.option("--seeds", default="111", callback=_seeds, help="Run once for each, as in 1,7,42.")
 @click.option(
     "--batch", default=1, type=click.IntRange(1), metavar="N", help="Send rewards every N rounds."

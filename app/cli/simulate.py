@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .common.options import POLICIES, items_of, plot_option
+from ..limits import MOST_ARMS
+from .common.options import items_of, plot_option
 
 if TYPE_CHECKING:
     from ..lab.simulation.results import Comparison
@@ -18,12 +19,13 @@ if TYPE_CHECKING:
 CLICK_SCENARIOS = ("ads", "headlines", "pair", "many", "delay", "churn", "drift", "swing")
 NAMES = (*CLICK_SCENARIOS, "restaurants", "scores", "pricing", "price-list")
 HEADLINES_FILE = "upworthy_headline_tests.csv"
-MOST_ARMS = 10_000
 MOST_BATCH = 100_000
 
 
 def _policies(context: click.Context, option: click.Parameter, text: str) -> list[str]:
-    choice = click.Choice([*POLICIES, "frozen", "gaussian"])
+    from ..lab.simulation.run import SIMULATED
+
+    choice = click.Choice(list(SIMULATED))
     return list(dict.fromkeys(choice.convert(name, option, context) for name in items_of(text)))
 
 
@@ -99,7 +101,7 @@ def simulate(
     if not scenarios:
         sys.exit(1)
     for name, scenario in scenarios.items():
-        if "gaussian" in policies and scenario.kind != "revenue":
+        if "gaussian" in policies and not scenario.kind.has_orders:
             raise click.UsageError(f"The policy gaussian is for revenue, which {name} has not.")
         scenarios[name] = replace(
             scenario, runs=runs or scenario.runs, lag=scenario.lag if lag is None else lag

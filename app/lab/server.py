@@ -33,6 +33,7 @@ class Server:
         settings: Mapping[str, str] | None = None,
         arguments: Sequence[str] = (),
         port: int | None = None,
+        program: str | None = None,  # the `highdraw` command of another installation
     ) -> None:
         self.port = port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
@@ -45,14 +46,8 @@ class Server:
             "HIGHDRAW_DATA_DIR": str(self.data_dir),
             **(settings or {}),
         }
-        self.command = [
-            sys.executable,
-            "-m",
-            "highdraw",
-            "serve",
-            f"--port={self.port}",
-            *arguments,
-        ]
+        self.program = [program] if program else [sys.executable, "-m", "highdraw"]
+        self.command = [*self.program, "serve", f"--port={self.port}", *arguments]
 
     @property
     def key(self) -> str:

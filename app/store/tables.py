@@ -116,7 +116,7 @@ decisions = _of_experiment(
     Column("visitor", BigInteger),  # keyed hash
     Column("renewed_at", BigInteger),  # a sticky visitor's latest return
     Column("rewarded_at", BigInteger),
-    Column("value", Double),  # null is a silence; revenue is the sum of events, before the cap
+    Column("value", Double),  # null until a reward; revenue is the sum of events, before the cap
     Column("first_value", Double),  # as first reported, if it has been corrected
     Column("corrected_at", BigInteger),
     Index(
@@ -172,7 +172,7 @@ cells = _of_experiment(
     Column("total", Double, nullable=False),
 )
 
-# What a merged period keeps of its parts' comparisons: float64, one row of fields per arm.
+# A merged period's corrections: float64, one row of fields per arm.
 merged = _of_experiment(
     "merged",
     Column("period", BigInteger, primary_key=True),

@@ -2,6 +2,8 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from ..bandit.kinds import KINDS
+from ..bandit.policies import POLICIES
 from ..clock import to_text
 from ..service.experiments.state import Experiment
 from . import assets
@@ -40,6 +42,8 @@ templates.globals |= {
     "map_styles_id": assets.map_styles_id,
     "home": home,
     "LABELS": LABELS,
+    "KINDS": {name: (kind.words.goal, kind.words.hint) for name, kind in KINDS.items()},
+    "POLICIES": {name: policy.about for name, policy in POLICIES.items()},
     "NOTICES": NOTICES,
 }
 templates.filters |= {

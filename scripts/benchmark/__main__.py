@@ -30,12 +30,17 @@ PARTS = {
 @click.option(
     "--postgres", "url", metavar="URL", help="An empty PostgreSQL database on this machine."
 )
-def main(parts: tuple[str, ...], seconds: int, rounds: int, url: str | None) -> None:
+@click.option(
+    "--release", metavar="COMMAND", help="The highdraw command of a release, to compare with."
+)
+def main(
+    parts: tuple[str, ...], seconds: int, rounds: int, url: str | None, release: str | None
+) -> None:
     """Measure Highdraw on loopback, and print medians. With no PARTS, runs them all."""
     if shutil.which("wrk") is None:
         raise click.ClickException("The benchmark needs wrk: apt install wrk, or brew install wrk.")
     for name in parts or PARTS:
-        with Bench(seconds, rounds, url) as bench:
+        with Bench(seconds, rounds, url, release) as bench:
             PARTS[name](bench)
 
 

@@ -35,24 +35,26 @@ def _export(target: Target, name: str) -> Load:
     return Load(rows, perf_counter() - started)
 
 
+def _batch_selects(bench: Bench, target: Target) -> Load:
+    body = {"requests": [{"experiment": "ads"}] * BATCH}
+    load = bench.load(target, "/select/batch", [body], connections=2, each_adds=BATCH)
+    return load._replace(answered=load.answered * BATCH)
+
+
+def _upload_next(target: Target, files: list[bytes]) -> Load:
+    return _upload(target, files.pop())
+
+
 def batches(bench: Bench) -> None:
-    target = bench.highdraw()
-    target.create("ads")
-    target.warm("ads")
-    files = [_prepare(target, f"upload-{i}", 200_000) for i in range(bench.rounds)]
-
-    def batch() -> Load:
-        body = {"requests": [{"experiment": "ads"}] * BATCH}
-        load = bench.load(target, "/select/batch", [body], connections=2, each_adds=BATCH)
-        return load._replace(answered=load.answered * BATCH)
-
-    results = bench.alternate(
-        {
-            "batch selects": batch,
-            "yardstick": bench.reference("yardstick"),
-            "uploaded rows": lambda: _upload(target, files.pop()),
-        }
-    )
+    cases = {"yardstick": bench.reference("yardstick")}
+    for version, target in bench.versions().items():
+        target.create("ads")
+        target.warm("ads")
+        files = [_prepare(target, f"upload-{i}", 200_000) for i in range(bench.rounds)]
+        cases[f"batch selects{version}"] = partial(_batch_selects, bench, target)
+        cases[f"uploaded rows{version}"] = partial(_upload_next, target, files)
+    results = bench.alternate(dict(sorted(cases.items())))
+    results.show_against_release()
     for case in ("batch selects", "uploaded rows"):
         results.show(case, "yardstick")
 

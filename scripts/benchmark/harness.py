@@ -75,22 +75,32 @@ class Target:
         Path(f"/proc/{self.server.process.pid}/clear_refs").write_text("5")
 
     def check(self) -> None:
-        command = [sys.executable, "-m", "highdraw", "check"]
+        command = [*self.server.program, "check"]
         subprocess.run(command, env=self.server.environment, check=True, stdout=subprocess.DEVNULL)
 
 
 class Bench(ExitStack):
     """Stops the servers that it started, once `highdraw check` has passed on each."""
 
-    def __init__(self, seconds: int, rounds: int, postgres: str | None) -> None:
+    def __init__(
+        self, seconds: int, rounds: int, postgres: str | None, release: str | None
+    ) -> None:
         super().__init__()
         self.seconds, self.rounds, self.postgres = seconds, rounds, postgres
+        self.release = release
 
     def folder(self) -> Path:
         return Path(self.enter_context(TemporaryDirectory(prefix="highdraw-bench-")))
 
-    def highdraw(self, **settings: str) -> Target:
-        server = Server(self.folder(), settings)
+    def versions(self) -> dict[str, Target]:
+        """This checkout, and the release if one was given, by what their cases' names end in."""
+        targets = {"": self.highdraw()}
+        return (
+            targets | {" in the release": self.highdraw(self.release)} if self.release else targets
+        )
+
+    def highdraw(self, program: str | None = None, **settings: str) -> Target:
+        server = Server(self.folder(), settings, program=program)
         self._start(server)
         target = Target(server, self.enter_context(Client(server.url, server.key)))
         self.callback(target.check)
@@ -172,6 +182,11 @@ class Results(NamedTuple):
     def show(self, case: str, to: str) -> None:
         rates = f"{self.of(case):,.0f} against {self.of(to):,.0f} a second"
         show(f"{case} / {to}", f"{self.ratio(case, to):.2f}", rates)
+
+    def show_against_release(self) -> None:
+        for case in self.rounds[0]:
+            if (old := f"{case} in the release") in self.rounds[0]:
+                self.show(case, old)
 
 
 def show(measure: str, figure: str, detail: str = "") -> None:

@@ -3,27 +3,26 @@
 import random
 import sqlite3
 from contextlib import closing
+from itertools import product
 from statistics import median
 from time import perf_counter
 from uuid import uuid4
 
 from .harness import BROWSER, Bench, Load, show
 
+SELECTS = {"select": "auto", "select, thompson": "thompson"}
+
 
 def core(bench: Bench) -> None:
-    target = bench.highdraw()
-    for name, policy in (("ads", "auto"), ("textbook", "thompson")):
-        target.create(name, policy=policy)
-        target.warm(name)
-    results = bench.alternate(
-        {
-            "select": bench.selects(target),
-            "yardstick": bench.reference("yardstick"),
-            "select, thompson": bench.selects(target, "textbook"),
-            "reward": bench.rewards(target),
-            "baseline": bench.reference("baseline"),
-        }
-    )
+    cases = {"yardstick": bench.reference("yardstick"), "baseline": bench.reference("baseline")}
+    versions = bench.versions().items()
+    for (version, target), (case, policy) in product(versions, SELECTS.items()):
+        target.create(policy, policy=policy)
+        target.warm(policy)
+        cases[case + version] = bench.selects(target, policy)
+    cases |= {f"reward{version}": bench.rewards(target, "auto") for version, target in versions}
+    results = bench.alternate(dict(sorted(cases.items())))
+    results.show_against_release()
     for case in ("select", "select, thompson", "reward"):
         results.show(case, "yardstick")
     results.show("select", "baseline")

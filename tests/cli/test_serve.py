@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from highdraw.cli import main
 from highdraw.lab.server import Server
-from highdraw.store import database as database_module
+from highdraw.store.engine import database as database_module
 from tests.support.commands import execute
 
 

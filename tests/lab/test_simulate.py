@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from highdraw.bandit.policies import POLICIES
 from highdraw.cli.simulate import NAMES
 from highdraw.cli.simulate import simulate as command
 from highdraw.lab.simulation.run import simulate
@@ -58,6 +59,11 @@ def test_churn_replaces_the_oldest_arm_every_second_step():
     for step in (0, 1, 2, 99):
         live = np.flatnonzero(np.isfinite(worlds.means(step)[0]))
         assert live.tolist() == list(range(step // 2, step // 2 + 20))
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_no_policy_serves_an_arm_before_its_time(policy):
+    assert regret(Scenario("", beta(6, 6, 54), 6, 10, runs=2, churn=2), policy) >= 0
 
 
 # Short versions of the scenarios, with bounds loose enough for their few runs.

@@ -1,10 +1,9 @@
 """Each arm's chance of being best, by adaptive quadrature over the best arm's value."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..evidence import Floats
-from .shapes import Shape
+from ..arrays import Flags, Floats
+from ..shapes import Shape
 
 # A cell of the grid is halved while it holds more than this much of the best value's chance,
 MOST_CHANCE = 0.1
@@ -42,11 +41,11 @@ def _log_cdf(shape: Shape, axis: Floats) -> Floats:
     return np.log(np.maximum(shape.cdf(axis[:, None]), 1e-300))
 
 
-def _coarse(best: Floats) -> NDArray[np.bool_]:
+def _coarse(best: Floats) -> Flags:
     return np.diff(best) > np.clip(MOST_GROWTH * best[1:], NEGLIGIBLE, MOST_CHANCE)
 
 
-def _loss(values: Floats, first: Floats, best: Floats) -> tuple[float, NDArray[np.bool_]]:
+def _loss(values: Floats, first: Floats, best: Floats) -> tuple[float, Flags]:
     """The area between two distribution functions, and the cells that measure it too roughly."""
     gap, widths = first - best, np.diff(values)
     loss = float(widths @ (gap[1:] + gap[:-1]) / 2)
@@ -54,7 +53,7 @@ def _loss(values: Floats, first: Floats, best: Floats) -> tuple[float, NDArray[n
     return loss, widths * np.abs(np.diff(gap)) > MOST_DOUBT * loss + negligible
 
 
-def _middles(grid: Floats, cells: NDArray[np.bool_]) -> Floats:
+def _middles(grid: Floats, cells: Flags) -> Floats:
     """Halfway on a scale that is logarithmic far from 0, so that a vast cell shrinks quickly."""
     left, right = grid[:-1][cells], grid[1:][cells]
     unit = np.diff(grid).min()

@@ -3,20 +3,18 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..beliefs import Belief, Beta, Gaussian, Revenue, posterior
-from ..estimation import fit as auto
-from ..evidence import Counts, Floats, Ints, Model
-from ..periods import Periods
+from ..arrays import Counts, Flags, Floats, Ints
+from ..comparisons import timing_misleads
+from ..estimation.fit import fit_periods
+from ..model import Model
+from ..periods import Evidence
+from ..shapes import Shape
 from .chances import chances_of_best
-from .comparisons import timing_misleads
-from .revenue_shape import RevenueShape
-from .shapes import BellShape, BetaShape, Shape
 from .winner import verdict
 
 BARELY = 10
-CROWD = 25
+MANY_ARMS = 25
 
 
 @dataclass(frozen=True)
@@ -59,46 +57,36 @@ class Summary(Standing):
         return x, np.maximum(density, 0)
 
 
-def judge(
-    model: Model,
-    counts: Counts,
-    periods: Periods,
-    competing: NDArray[np.bool_],
-    settled_before: int,
-) -> Standing:
+def judge(evidence: Evidence, competing: Flags, settled_before: int) -> Standing:
     """`competing` marks the arms that can be served. Periods that end before `settled_before`
     (microseconds) can get no more rewards."""
-    fit = auto.fit(model, counts, periods) if len(periods.ends) else None
+    model, counts, periods = evidence
+    fit = fit_periods(evidence) if len(periods.ends) else None
     since = fit.since if fit else 0
-    adjusted = since > 0 or timing_misleads(model, counts, periods.cells, periods.kept)
-    plain = posterior(model, counts)
+    adjusted = since > 0 or timing_misleads(evidence)
+    plain = model.kind.posterior(model, counts)
     leader = _leader(model, counts, plain.mean, competing)
     favourite = _leader(model, counts, fit.mean, competing) if fit else None
     if adjusted or _is_flattered(model, counts, leader, favourite):
         leader = favourite
-        # In a crowd that has been served for a while, lucky starts would also fill the table.
-        adjusted |= bool(competing.sum() > CROWD) and len(periods.ends) > 1
+        # Among many arms that have been served for a while, lucky starts would also fill the table.
+        adjusted |= bool(competing.sum() > MANY_ARMS) and len(periods.ends) > 1
     belief = fit if fit and adjusted else plain
     mean, sd = belief.mean, belief.sd
     won = final = False
     if leader is not None:
-        won, final = verdict(model, counts, periods, leader, competing, since, settled_before)
+        won, final = verdict(evidence, leader, competing, since, settled_before)
     return Standing(leader, leader if won else None, won and not final, adjusted, mean, sd)
 
 
-def summarise(
-    model: Model,
-    counts: Counts,
-    periods: Periods,
-    competing: NDArray[np.bool_],
-    settled_before: int,
-) -> Summary:
+def summarise(evidence: Evidence, competing: Flags, settled_before: int) -> Summary:
     """All that `judge` finds, with intervals, chances and losses from the same beliefs."""
-    standing = judge(model, counts, periods, competing, settled_before)
+    standing = judge(evidence, competing, settled_before)
+    model = evidence.model
     if standing.adjusted:
-        shape = _shape_with_moments(model, standing.mean, standing.sd)
+        shape = model.kind.shape(standing.mean, standing.sd)
     else:
-        shape = _shape_of(posterior(model, counts))
+        shape = model.kind.posterior(model, evidence.counts).shape()
     prob_best, expected_loss = _prospects(shape, standing.mean, competing)
     return Summary(
         **vars(standing),
@@ -110,12 +98,9 @@ def summarise(
     )
 
 
-def _leader(model: Model, counts: Counts, mean: Floats, competing: NDArray[np.bool_]) -> int | None:
+def _leader(model: Model, counts: Counts, mean: Floats, competing: Flags) -> int | None:
     """An untried arm does not lead: the default prior's 50% says nothing about it."""
-    if model.kind == "gaussian":
-        tried = counts.hits > 0
-    else:
-        tried = (counts.impressions > 0) | model.own_prior
+    tried = (model.kind.trials(counts.impressions, counts.hits) > 0) | model.own_prior
     arms = np.flatnonzero(competing & tried & ~np.isnan(mean))
     return int(arms[mean[arms].argmax()]) if arms.size else None
 
@@ -127,11 +112,11 @@ def _is_flattered(model: Model, counts: Counts, leader: int | None, favourite: i
     """
     if leader is None or favourite is None:
         return False
-    trials = counts.hits if model.kind == "gaussian" else counts.impressions
+    trials = model.kind.trials(counts.impressions, counts.hits)
     return bool(BARELY * trials[leader] < trials[favourite])
 
 
-def _prospects(shape: Shape, mean: Floats, competing: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+def _prospects(shape: Shape, mean: Floats, competing: Flags) -> tuple[Floats, Floats]:
     """Each arm's chance of being best, and how far it is expected to fall short of the best."""
     prob_best = np.where(competing, np.nan, 0.0)
     arms = np.flatnonzero(competing & ~np.isnan(mean))
@@ -142,21 +127,11 @@ def _prospects(shape: Shape, mean: Floats, competing: NDArray[np.bool_]) -> tupl
     return prob_best, np.maximum(mean[arms[0]] - mean + least_loss, 0)
 
 
-def _shape_of(belief: Belief) -> Shape:
-    if isinstance(belief, Beta):
-        return BetaShape(belief.alpha, belief.beta)
-    if isinstance(belief, Gaussian):
-        return BellShape(belief.mean, belief.sd, belief.freedom)
-    assert isinstance(belief, Revenue)
-    return RevenueShape.of(belief)
-
-
-def _shape_with_moments(model: Model, mean: Floats, sd: Floats) -> Shape:
-    if model.kind == "gaussian":
-        return BellShape(mean, sd)
-    # Far below its top, a Beta variable is as good as a Gamma one.
-    top = 1.0 if model.kind == "binary" else 1e3 * float((mean + sd).max())
-    share = np.clip(mean / top, 1e-100, 1 - 1e-15)
-    variance = np.maximum(sd / top, 1e-13 * share) ** 2
-    weight = np.maximum(share * (1 - share) / variance - 1, 1e-3)
-    return BetaShape(share * weight, (1 - share) * weight, top)
+def ranking(evidence: Evidence) -> Floats:
+    """Scores that put first whichever arm leads, and the others in the order of their means."""
+    standing = judge(evidence, np.ones(len(evidence.model.alpha), dtype=bool), settled_before=0)
+    tried = evidence.model.kind.trials(evidence.counts.impressions, evidence.counts.hits) > 0
+    scores = np.where(tried | evidence.model.own_prior, standing.mean, np.nan)
+    if standing.leader is not None:
+        scores[standing.leader] = np.finfo(float).max
+    return scores

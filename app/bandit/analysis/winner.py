@@ -8,12 +8,10 @@ no better, the bettor's wealth is a supermartingale, and by Ville's inequality i
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..beliefs import gaussian_mean
-from ..evidence import Counts, Floats, Model
-from ..periods import Periods
-from .comparisons import comparable_table, pair_noise, ratio, raw_table
+from ..arrays import Flags, Floats, ratio
+from ..comparisons import comparable_table, pair_noise, raw_table
+from ..periods import Evidence
 
 ERROR = 0.05
 # The wealth is spread over stakes that suit every size of effect, large ones a little more.
@@ -44,7 +42,7 @@ class Contest(NamedTuple):
         wealth: Floats = np.exp(np.clip(growth, -100, 100)) @ SHARES
         return wealth
 
-    def won(self, periods: NDArray[np.bool_], needed: float) -> bool:
+    def won(self, periods: Flags, needed: float) -> bool:
         wealth = self.wealth(periods @ self.excess, periods @ self.variance)
         return bool(wealth.min() >= needed)
 
@@ -56,20 +54,19 @@ class Contest(NamedTuple):
 
 
 def verdict(
-    model: Model,
-    counts: Counts,
-    periods: Periods,
+    evidence: Evidence,
     leader: int,
-    competing: NDArray[np.bool_],
+    competing: Flags,
     since: int,
     settled_before: int,
 ) -> tuple[bool, bool]:
     """Whether `leader` wins from period `since` on, and whether on settled periods alone too."""
+    periods = evidence.periods
     arms, length = len(competing), len(periods.ends)
     rivals = competing & (np.arange(arms) != leader)
     if not rivals.any() or since >= length:
         return False, False
-    contest = _contest(model, counts, periods.cells[since:], periods.kept[since:], leader, rivals)
+    contest = _contest(evidence, since, leader, rivals)
     # Any arm might have led, and a fresh start might have been made at any period.
     needed = arms / ERROR * (length if since else 1)
     settled = periods.ends[since:] < settled_before
@@ -78,39 +75,21 @@ def verdict(
     return True, contest.won(settled, needed)
 
 
-def _contest(
-    model: Model,
-    counts: Counts,
-    cells: Floats,
-    kept: Floats,
-    leader: int,
-    rivals: NDArray[np.bool_],
-) -> Contest:
+def _contest(evidence: Evidence, since: int, leader: int, rivals: Flags) -> Contest:
     """Mantel and Haenszel's sums: a period weighs as much as the two arms overlapped in it."""
-    means, trials = comparable_table(model, cells, kept)
+    kind, counts, periods = evidence.model.kind, evidence.counts, evidence.periods
+    cells = periods.cells[since:]
+    means, trials = comparable_table(kind, cells, periods.corrections[since:])
     both = trials + trials[:, [leader]]
     share = ratio(trials, both)
     weight = share * trials[:, [leader]]
-    noise = pair_noise(model, counts, leader)
-    freedom = None
-    if model.kind == "gaussian":
-        unit, variance = np.sqrt(noise.variance), weight
-        if (known := gaussian_mean(model, counts).freedom) is not None:
-            in_all = max(np.maximum(counts.hits - 1, 0).sum(), 1)
-            freedom = np.minimum(known, min(known[leader], in_all))[rivals]
-    else:
-        unit = noise.jump
-        # A pooled period's corrected rate may understate its noise, and so may its raw one.
-        views = np.stack([means, raw_table(model, cells).means])
-        rate = ratio(share * views + (1 - share) * views[..., [leader]], unit)
-        misses = 1 - rate if model.kind == "binary" else _revenue_misses(counts, unit, leader)
-        spread = np.maximum(rate * misses, 0).max(axis=0)
-        variance = weight * spread * ratio(both, np.maximum(both - 1, both / 2))
+    noise = pair_noise(kind, counts, leader)
+    jumps = bool(noise.jump.any())
+    unit = noise.jump if jumps else np.sqrt(noise.variance)
+    # A merged period's corrected rate may understate its noise, and so may its raw one.
+    views = np.stack([means, raw_table(kind, cells).means])
+    pooled = share * views + (1 - share) * views[..., [leader]]
+    variance = weight * kind.null_variance(counts, leader, unit, pooled, both).max(axis=0)
     excess = ratio(weight * (means[:, [leader]] - means), unit)
-    return Contest(excess[:, rivals], variance[:, rivals], freedom, model.kind != "gaussian")
-
-
-def _revenue_misses(counts: Counts, unit: Floats, leader: int) -> Floats:
-    """Over the whole life, since a period's few orders may each be worth more than `unit`."""
-    mean = ratio(counts.hits * counts.mean, counts.impressions)
-    return 1 - ratio(np.minimum(mean, mean[leader]), unit)
+    freedom = None if noise.freedom is None else noise.freedom[rivals]
+    return Contest(excess[:, rivals], variance[:, rivals], freedom, jumps)

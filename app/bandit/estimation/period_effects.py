@@ -1,19 +1,19 @@
-"""The tide: what lifts or lowers all arms at once, be it the hour or rewards still on their way.
+"""Period effects: what lifts or lowers all arms at once, such as the hour or late rewards.
 
-A rate is the arm's times the period's; a Gaussian mean is the arm's plus the period's. The tide
-is a random walk over periods whose step size is learned, so a still world is all but pooled.
+A rate is the arm's times the period's; a Gaussian mean is the arm's plus the period's. The effects
+are a random walk whose step size is learned, so a still world is all but pooled.
 """
 
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..evidence import TINY, Floats, across
-from .inputs import History, over_periods
-from .prior import Crowd, learn_crowd
+from ..arrays import TINY, Floats, across
+from .inputs import Inputs, over_periods
+from .prior import LearnedPrior, learn_prior
 
-# Strengths of the tide to weigh against the data, as signal over noise. Stillness gets only the
-# weight of two: a tide mistaken for an arm's merit costs more than one imagined.
+# Strengths of the walk to weigh against the data, as signal over noise. Stillness gets only the
+# weight of two: a period effect mistaken for an arm's merit costs more than one imagined.
 STRENGTHS = np.concatenate([[0], 3.0 ** np.arange(26)])
 LOG_PLAUSIBILITY = np.log(np.where(STRENGTHS, np.minimum(STRENGTHS + 1, 27), 50))
 NEWTON_STEPS = 3
@@ -21,16 +21,16 @@ LOWEST_FACTOR = 0.02
 RECENT_PERIODS = 8
 
 
-class Waves(NamedTuple):
+class WalkBasis(NamedTuple):
     """The independent shapes that a random walk takes over periods of given sizes."""
 
-    shapes: Floats  # (waves, periods): turns sums by period into heights, and heights into levels
-    damping: Floats  # (strengths, waves): the share of a wave's height that is noise
-    log_odds: Floats  # (strengths,) before any height is seen
+    shapes: Floats  # (components, periods): from sums by period to amplitudes, and on to levels
+    damping: Floats  # (strengths, components): the share of an amplitude that is noise
+    log_odds: Floats  # (strengths,) before any amplitude is seen
 
     @classmethod
-    def over(cls, history: History) -> Self:
-        sizes, share = history.sizes, history.sizes / history.size
+    def over(cls, inputs: Inputs) -> Self:
+        sizes, share = inputs.sizes, inputs.sizes / inputs.size
         order, root = np.arange(len(sizes)), np.sqrt(sizes)
         walk = -abs(order - order[:, None]) / 2
         lean = walk @ share
@@ -40,100 +40,102 @@ class Waves(NamedTuple):
         shapes = shapes.T / np.where(sizes > 0, root, np.inf)
         return cls(shapes, damping, LOG_PLAUSIBILITY + np.log(damping).sum(axis=1) / 2)
 
-    def fit(self, heights: Floats) -> Floats:
-        """Log odds by (run, strength), for heights in units of their noise."""
-        return self.log_odds - heights**2 @ self.damping.T / 2
+    def fit(self, amplitudes: Floats) -> Floats:
+        """Log odds by (run, strength), for amplitudes in units of their noise."""
+        return self.log_odds - amplitudes**2 @ self.damping.T / 2
 
-    def reality(self, heights: Floats) -> Floats:
-        """The share of each of those heights that is not noise."""
-        log_odds = self.fit(heights)
+    def signal_share(self, amplitudes: Floats) -> Floats:
+        """The share of each of those amplitudes that is not noise."""
+        log_odds = self.fit(amplitudes)
         odds = np.exp(log_odds - log_odds.max(axis=1, keepdims=True))
-        real: Floats = odds @ (1 - self.damping) / across(odds)
-        return real
+        signal: Floats = odds @ (1 - self.damping) / across(odds)
+        return signal
 
 
-class Tide(NamedTuple):
-    """A history with the tide taken out."""
+class PeriodEffects(NamedTuple):
+    """Inputs with the period effects taken out."""
 
     level: Floats  # (runs, periods) a factor around 1 for rates, else a shift around 0
     trials: Floats  # (runs, periods, arms)
     totals: Floats
-    crowd: Crowd
-    blur: Floats  # (runs, arms) variance that the tide adds to an arm's mean, per unit of noise
-    waves: Waves
-    heights: Floats  # (runs, waves) in units of `noise`
+    learned: LearnedPrior
+    extra_variance: Floats  # (runs, arms) variance added to an arm's mean, per unit of noise
+    basis: WalkBasis
+    amplitudes: Floats  # (runs, components) in units of `noise`
     noise: Floats  # (runs, 1) standard deviation of the level that one trial shows
 
 
-def remove_tide(history: History) -> Tide:
+def remove_period_effects(inputs: Inputs) -> PeriodEffects:
     """Fit arms and periods together, by Newton's method from the pooled means."""
-    trials, totals, rates = history.trials, history.totals, history.of_rates
-    waves = Waves.over(history)
-    exposure = waves.shapes @ trials
+    trials, totals, rates = inputs.trials, inputs.totals, inputs.of_rates
+    basis = WalkBasis.over(inputs)
+    exposure = basis.shapes @ trials
     pooled, by_arm, by_period = over_periods(trials), over_periods(totals), across(totals)[..., 0]
-    crowd = learn_crowd(pooled, by_arm, history.assumed)
-    evidence = by_arm + crowd.prior_worth * crowd.prior_mean
+    learned = learn_prior(pooled, by_arm, inputs.assumed)
+    evidence = by_arm + learned.prior_size * learned.prior_mean
     noise = np.ones((len(trials), 1))
     if rates:
         hits = across(by_arm)
         noise = np.sqrt((np.maximum(across(pooled) - hits, 0) + 0.5) / (hits + 0.5))
 
-    mean = crowd.mean
+    mean = learned.mean
     for steps_left in range(NEWTON_STEPS, -1, -1):
         expected = (trials @ mean[..., None])[..., 0]
-        per_hit = _per_hit(history, expected) if rates else 1.0
-        heights = ((by_period - expected) * per_hit) @ waves.shapes.T
-        real = waves.reality(heights / noise)
-        level = (real * heights) @ waves.shapes
+        per_hit = _per_hit(inputs, expected) if rates else 1.0
+        amplitudes = ((by_period - expected) * per_hit) @ basis.shapes.T
+        signal = basis.signal_share(amplitudes / noise)
+        level = (signal * amplitudes) @ basis.shapes
         level = np.maximum(1 + level, LOWEST_FACTOR) if rates else level
         if not steps_left:
             break
         lifted = (level[:, None] @ trials)[:, 0]
         if rates:
-            worth = crowd.prior_worth + lifted
-            response = real[..., None] * (waves.shapes @ (trials * (level * per_hit)[..., None]))
-            move = _solve(worth, exposure * mean[:, None], response, evidence - worth * mean)
+            size = learned.prior_size + lifted
+            response = signal[..., None] * (basis.shapes @ (trials * (level * per_hit)[..., None]))
+            move = _solve(size, exposure * mean[:, None], response, evidence - size * mean)
             mean = mean * np.exp(np.clip(move / mean, -1.5, 1.5))
         else:
-            worth = crowd.prior_worth + pooled
-            error = evidence - lifted - worth * mean
-            mean = mean + _solve(worth, exposure, real[..., None] * exposure, error)
+            size = learned.prior_size + pooled
+            error = evidence - lifted - size * mean
+            mean = mean + _solve(size, exposure, signal[..., None] * exposure, error)
 
-    blur = _blur(history, exposure, real, crowd.prior_worth + pooled)
+    extra_variance = _extra_variance(inputs, exposure, signal, learned.prior_size + pooled)
     if rates:
         trials = trials * level[..., None]
     else:
         totals = totals - trials * level[..., None]
-    crowd = learn_crowd(over_periods(trials), over_periods(totals), history.assumed)
-    return Tide(level, trials, totals, crowd, blur, waves, heights / noise, noise)
+    learned = learn_prior(over_periods(trials), over_periods(totals), inputs.assumed)
+    return PeriodEffects(
+        level, trials, totals, learned, extra_variance, basis, amplitudes / noise, noise
+    )
 
 
-def _per_hit(history: History, expected: Floats) -> Floats:
-    """Trials per expected hit. Capped, since a period given to hopeless arms shows no tide."""
-    least = across(expected) / history.size * history.sizes / 3
-    return history.sizes / np.maximum(np.maximum(expected, least), 1e-30)
+def _per_hit(inputs: Inputs, expected: Floats) -> Floats:
+    """Trials per expected hit. Capped, since a period given to hopeless arms shows no effect."""
+    least = across(expected) / inputs.size * inputs.sizes / 3
+    return inputs.sizes / np.maximum(np.maximum(expected, least), 1e-30)
 
 
-def _blur(history: History, exposure: Floats, real: Floats, worth: Floats) -> Floats:
-    """An arm compares badly with those shown lately if it was shown on other waves than they."""
-    lately = over_periods(history.trials[:, -RECENT_PERIODS:])
+def _extra_variance(inputs: Inputs, exposure: Floats, signal: Floats, size: Floats) -> Floats:
+    """An arm compares badly with those shown lately if it was shown at other times than they."""
+    lately = over_periods(inputs.trials[:, -RECENT_PERIODS:])
     lately /= np.maximum(across(lately), TINY)
-    timing = exposure / worth[:, None]
-    apart = (real[:, None] @ (timing - timing @ lately[..., None]) ** 2)[:, 0]
-    plain = (1 - 2 * lately) / worth + across(lately**2 / worth)
-    # The waves were measured with these same arms, which is worth less the less they overlap.
-    blur: Floats = apart / (1 - np.minimum(apart / np.maximum(plain, 1e-30), 0.95))
-    return blur
+    timing = exposure / size[:, None]
+    apart = (signal[:, None] @ (timing - timing @ lately[..., None]) ** 2)[:, 0]
+    plain = (1 - 2 * lately) / size + across(lately**2 / size)
+    # The effects were measured with these same arms, which is worth less the less they overlap.
+    extra_variance: Floats = apart / (1 - np.minimum(apart / np.maximum(plain, 1e-30), 0.95))
+    return extra_variance
 
 
 def _solve(diagonal: Floats, left: Floats, right: Floats, target: Floats) -> Floats:
     """Solve (diagonal - leftᵀ right) x = target in the smaller of its two sizes (Woodbury)."""
-    waves, arms = left.shape[1:]
+    components, arms = left.shape[1:]
     # The extra part in a billion keeps it solvable when arms never share a period.
     left = left.swapaxes(1, 2) / (diagonal[..., None] * (1 + 1e-9))
     start: Floats = (target / diagonal)[..., None]
-    if arms <= waves:
+    if arms <= components:
         start[:] = np.linalg.solve(np.eye(arms) - left @ right, start)
     else:
-        start += left @ np.linalg.solve(np.eye(waves) - right @ left, right @ start)
+        start += left @ np.linalg.solve(np.eye(components) - right @ left, right @ start)
     return start[..., 0]

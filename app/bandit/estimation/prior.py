@@ -4,42 +4,42 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..evidence import TINY, Floats, across
+from ..arrays import TINY, Floats, across
 from .inputs import Assumed
 
 # Arms are expected to differ by this share of their rate, or of a Gaussian reward's noise.
 USUAL_SPREAD = 0.4
-# Multiples of that to weigh against the data. The least is well above zero, so that a crowd of
+# Multiples of that to weigh against the data. The least is well above zero, so that many
 # equal arms cannot rule out a better one.
 MULTIPLES = np.geomspace(0.3, 3, 6)[:, None, None]
 LOG_PLAUSIBILITY = -0.5 * (np.log(MULTIPLES) / 0.7) ** 2
 
 
-class Crowd(NamedTuple):
+class LearnedPrior(NamedTuple):
     """Each arm's prior and posterior."""
 
     spread: Floats  # (runs, 1) variance of the true means between arms
-    usual_worth: Floats  # (runs, 1) how many trials the learned prior is worth
+    usual_size: Floats  # (runs, 1) how many trials the learned prior is worth
     prior_mean: Floats
-    prior_worth: Floats
+    prior_size: Floats
     mean: Floats
     noise: Floats  # variance of one trial
 
 
-def learn_crowd(trials: Floats, totals: Floats, assumed: Assumed) -> Crowd:
+def learn_prior(trials: Floats, totals: Floats, assumed: Assumed) -> LearnedPrior:
     """From each arm's trials and total reward, by (run, arm)."""
     if assumed.noise is None:
-        trials = np.maximum(trials, totals)  # taking out a low tide can leave fewer than the hits
-        typical, spread, usual_worth = _rate_prior(trials * assumed.tilt, totals)
-        typical, worth = np.minimum(typical * assumed.tilt, 1 - 1e-15), usual_worth / assumed.tilt
+        trials = np.maximum(trials, totals)  # low period effects can leave fewer than the hits
+        typical, spread, usual_size = _rate_prior(trials * assumed.tilt, totals)
+        typical, size = np.minimum(typical * assumed.tilt, 1 - 1e-15), usual_size / assumed.tilt
     else:
         typical, spread = _gaussian_prior(trials, totals, assumed.noise)
-        usual_worth, worth = 1 / spread, assumed.noise / spread
+        usual_size, size = 1 / spread, assumed.noise / spread
     prior_mean = np.where(assumed.own, assumed.mean, typical)
-    prior_worth = np.where(assumed.own, assumed.worth, worth)
-    mean = (totals + prior_worth * prior_mean) / (trials + prior_worth)
+    prior_size = np.where(assumed.own, assumed.size, size)
+    mean = (totals + prior_size * prior_mean) / (trials + prior_size)
     noise = np.maximum(mean * (1 - mean), 1e-15) if assumed.noise is None else assumed.noise
-    return Crowd(spread, usual_worth, prior_mean, prior_worth, mean, noise)
+    return LearnedPrior(spread, usual_size, prior_mean, prior_size, mean, noise)
 
 
 def _rate_prior(trials: Floats, hits: Floats) -> tuple[Floats, Floats, Floats]:
@@ -52,9 +52,9 @@ def _rate_prior(trials: Floats, hits: Floats) -> tuple[Floats, Floats, Floats]:
     return _typical_rate(trials, hits, noise / spread), spread, noise / spread
 
 
-def _typical_rate(trials: Floats, hits: Floats, worth: Floats) -> Floats:
+def _typical_rate(trials: Floats, hits: Floats, size: Floats) -> Floats:
     """The mean rate of arms, not of impressions, most of which went to the best arm."""
-    share = worth / (trials + worth)
+    share = size / (trials + size)
     return (across(share * hits) + 0.5) / (across(share * trials) + 1)
 
 
@@ -71,14 +71,15 @@ def _gaussian_prior(trials: Floats, totals: Floats, noise: Floats) -> tuple[Floa
 def _spread(trials: Floats, totals: Floats, noise: Floats, guess: Floats) -> Floats:
     """The variance between arms: multiples of `guess`, weighed by a normal model's likelihood."""
     means = totals / np.maximum(trials, TINY)
-    blur = 1 + guess * MULTIPLES**2 * (trials / noise)
-    fit = LOG_PLAUSIBILITY + log_likeness(means, trials / noise / blur) - across(np.log(blur)) / 2
+    widening = 1 + guess * MULTIPLES**2 * (trials / noise)
+    likelihood = log_likelihood_of_one_mean(means, trials / noise / widening)
+    fit = LOG_PLAUSIBILITY + likelihood - across(np.log(widening)) / 2
     odds = np.exp(fit - fit.max(axis=0))
     spread: Floats = guess * np.exp(2 * (odds * np.log(MULTIPLES)).sum(0) / odds.sum(0))
     return spread
 
 
-def log_likeness(values: Floats, precision: Floats) -> Floats:
+def log_likelihood_of_one_mean(values: Floats, precision: Floats) -> Floats:
     """The log likelihood, but for each value's own constant, that all share one unknown mean."""
     total = np.maximum(across(precision), TINY)
     gaps = values - across(precision * values) / total

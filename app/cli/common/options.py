@@ -8,7 +8,6 @@ import click
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-POLICIES = ("auto", "thompson", "ucb", "uniform")
 PICTURES = (".png", ".svg", ".pdf")
 
 

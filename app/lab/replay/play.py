@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...bandit.policies import POLICIES
 from ...client import Client, ClientError
 from .table import ClickTable
 
@@ -102,7 +103,8 @@ class Replay:
     def _experiment(self, client: Client, policy: str, seed: int) -> Iterator[str]:
         name = f"replay-{policy}-{secrets.token_hex(8)}"
         body: dict[str, Any] = {"name": name, "arms": self.table.arms, "policy": policy}
-        body |= {"seed": seed, "stream": "per_request" if policy == "auto" else self.stream}
+        stream = "per_request" if POLICIES[policy].needs_fit else self.stream
+        body |= {"seed": seed, "stream": stream}
         client.call("POST", "/experiments", json=body)
         try:
             yield name

@@ -3,6 +3,7 @@
 import textwrap
 import warnings
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from math import lgamma
 from pathlib import Path
 from typing import Any
@@ -13,13 +14,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
+from ...bandit.policies import POLICIES
 from .play import Run
 from .scores import LABELS, beta_sd, most_shown, printable
 from .show import describe
 from .table import ClickTable
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
-COLOURS = {"auto": "#009E73", "thompson": "#0072B2", "ucb": "#E69F00", "uniform": "#999999"}
+PALETTE = ("#009E73", "#0072B2", "#E69F00", "#999999", "#CC79A7", "#D55E00", "#56B4E9")
+COLOURS = dict(zip(POLICIES, cycle(PALETTE), strict=False))
 MOST_ARMS = 10
 MOST_POINTS = 2000
 LONGEST_NAME = 22

@@ -7,16 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from ...bandit.policies import POLICIES
 from .play import Run
 from .table import ClickTable
 
-LABELS = {
-    "clairvoyant": "Clairvoyant",
-    "auto": "Auto",
-    "thompson": "Thompson",
-    "ucb": "UCB",
-    "uniform": "Random",
-}
+LABELS = {"clairvoyant": "Clairvoyant"} | {name: policy.title for name, policy in POLICIES.items()}
 
 
 def score(

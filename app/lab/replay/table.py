@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...files import FileError, Options, open_table
+from ..simulation.scenarios import ADS
 
-ADS_RATES = (0.1703, 0.1295, 0.0728, 0.1196, 0.2695, 0.0126, 0.1112, 0.2091, 0.0952, 0.0489)
 ADS_ROUNDS = 10_000
 
 
@@ -31,9 +31,9 @@ class ClickTable:
     @classmethod
     def simulate(cls, rounds: int | None = None) -> Self:
         # RandomState's stream is the same in every version of NumPy, and so is this table.
-        draws = np.random.RandomState(0).random_sample((rounds or ADS_ROUNDS, len(ADS_RATES)))
-        arms = [f"Ad {number}" for number in range(1, len(ADS_RATES) + 1)]
-        return cls(arms, draws < np.array(ADS_RATES), simulated=True)
+        draws = np.random.RandomState(0).random_sample((rounds or ADS_ROUNDS, len(ADS)))
+        arms = [f"Ad {number}" for number in range(1, len(ADS) + 1)]
+        return cls(arms, draws < np.array(ADS), simulated=True)
 
     @property
     def rounds(self) -> int:

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...bandit.beliefs import posterior
-from ...bandit.estimation import fit as auto
-from ...bandit.evidence import Floats, Ints
-from ...bandit.policies import POLICIES, Sampler
+from ...bandit.arrays import ArmIndex, Counts, Floats, Ints
+from ...bandit.choice import Sampler
+from ...bandit.kinds.gaussian import Gaussian
+from ...bandit.model import Model
+from ...bandit.policies import POLICIES, Policy
+from ...bandit.policies.thompson import Thompson
 from .ledger import Hits, Ledger
 from .scenarios import Scenario, Worlds, draw_worlds
 
@@ -18,10 +20,26 @@ from .scenarios import Scenario, Worlds, draw_worlds
 MOST_DRAWS = 50
 # How many of a run's last decisions tell which arm it ended on.
 ENDING = 100
-# For comparison on revenue: Thompson sampling that takes every value, 0 included, as Gaussian.
-AS_GAUSSIAN = "gaussian"
-# For comparison: Thompson sampling as a notebook runs it, with beliefs fixed through each step.
-FROZEN = "frozen"
+
+
+class Frozen(Thompson):
+    """For comparison: as a notebook runs it, with beliefs fixed through each step."""
+
+    def add_pending(self, arm: ArmIndex, count: int = 1) -> None:
+        pass
+
+
+class AsGaussian(Thompson):
+    """For comparison on revenue: takes every value, 0 included, as Gaussian."""
+
+    def __init__(self, model: Model, counts: Counts, fit: None = None) -> None:
+        share = counts.hits / np.maximum(counts.impressions, 1)
+        scatter = counts.scatter + counts.hits * (1 - share) * counts.mean**2
+        counts = replace(counts, hits=counts.impressions, mean=share * counts.mean, scatter=scatter)
+        super().__init__(replace(model, kind=Gaussian()), counts)
+
+
+SIMULATED: dict[str, type[Policy]] = {**POLICIES, "frozen": Frozen, "gaussian": AsGaussian}
 
 
 class Regrets(NamedTuple):
@@ -35,17 +53,20 @@ def simulate(
 ) -> Regrets:
     """One seed gives every policy the same worlds. `advance` hears how many runs took a step."""
     world_rng, rng = np.random.default_rng(seed).spawn(2)
-    groups = [_play(worlds, policy, rng, advance) for worlds in draw_worlds(scenario, world_rng)]
+    groups = [
+        _play(worlds, SIMULATED[policy], rng, advance)
+        for worlds in draw_worlds(scenario, world_rng)
+    ]
     regrets, curves, wrong = zip(*groups, strict=True)
     curve = np.average(curves, axis=0, weights=list(map(len, regrets)))
     return Regrets(np.concatenate(regrets), curve, np.concatenate(wrong))
 
 
 def _play(
-    worlds: Worlds, policy: str, rng: np.random.Generator, advance: Callable[[int], object]
+    worlds: Worlds, policy: type[Policy], rng: np.random.Generator, advance: Callable[[int], object]
 ) -> Regrets:
     scenario, (_, runs, arms) = worlds.scenario, worlds.eras.shape
-    ledger, late = Ledger(scenario.model(arms), runs, by_period=policy == "auto"), _LateRewards()
+    ledger, late = Ledger(Model.plain(scenario.kind, arms), runs, policy.needs_fit), _LateRewards()
     regrets, curve = np.zeros(runs), np.zeros(scenario.steps)
     before_ending = np.zeros((runs, arms))
     for step in range(scenario.steps):
@@ -53,7 +74,8 @@ def _play(
             before_ending = ledger.counts.impressions.copy()
         means = worlds.means(step)
         losses = np.nanmax(means, axis=1, keepdims=True) - means
-        chosen = _choose(_fit(policy, ledger), rng, means, scenario.batch, policy != FROZEN)
+        sampler = policy(ledger.model, ledger.counts, policy.fit(ledger.evidence))
+        chosen = _choose(sampler, rng, means, scenario.batch)
         regrets += np.take_along_axis(losses, chosen, axis=1).sum(axis=1)
         curve[step] = regrets.mean()
         hits = _hits(scenario, rng, chosen, means, ledger.decisions)
@@ -65,46 +87,24 @@ def _play(
     return Regrets(regrets, curve, losses[np.arange(runs), favourite] != 0)
 
 
-def _fit(policy: str, ledger: Ledger) -> Sampler:
-    model, counts = ledger.model, ledger.counts
-    if policy == "auto":
-        return auto.fit(model, counts, ledger.periods)
-    if policy == AS_GAUSSIAN:
-        share = counts.hits / np.maximum(counts.impressions, 1)
-        scatter = counts.scatter + counts.hits * (1 - share) * counts.mean**2
-        counts = replace(counts, hits=counts.impressions, mean=share * counts.mean, scatter=scatter)
-        return posterior(replace(model, kind="gaussian"), counts)
-    return POLICIES["thompson" if policy == FROZEN else policy](model, counts)
-
-
-def _choose(
-    sampler: Sampler, rng: np.random.Generator, means: Floats, batch: int, silences: bool
-) -> Ints:
-    """One step's arms, by (run, decision). As in the server, each is a silence to the next."""
-    runs, barred = np.arange(len(means)), np.where(np.isnan(means), -np.inf, 0)
+def _choose(sampler: Sampler, rng: np.random.Generator, means: Floats, batch: int) -> Ints:
+    """One step's arms, by (run, decision). As in the server, each is pending for the next."""
+    runs, barred = np.arange(len(means)), np.isnan(means)
     chosen = np.empty((len(means), batch), dtype=np.int64)
     shared = -(-batch // MOST_DRAWS)
     for first in range(0, batch, shared):
-        arms = (sampler.draw(rng, slice(None)) + barred).argmax(axis=1)
+        arms = np.where(barred, -np.inf, sampler.draw(rng, slice(None))).argmax(axis=1)
         chosen[:, first : first + shared] = arms[:, None]
-        if silences:
-            sampler.add_pending((runs, arms), min(shared, batch - first))
+        sampler.add_pending((runs, arms), min(shared, batch - first))
     return chosen
 
 
 def _hits(
     scenario: Scenario, rng: np.random.Generator, chosen: Ints, means: Floats, earlier: int
 ) -> Hits:
-    means = np.take_along_axis(means, chosen, axis=1)
-    prices = np.array(scenario.prices)[chosen] if scenario.kind == "revenue" else np.ones(1)
-    chances = 1.0 if scenario.kind == "gaussian" else means / prices
-    where = runs, positions = np.nonzero(rng.random(chosen.shape) < chances)
-    values = np.ones(len(runs))
-    if scenario.kind == "gaussian":
-        values = rng.normal(means[where], scenario.sigma)
-    elif scenario.kind == "revenue":
-        values = prices[where] * rng.lognormal(-(scenario.sigma**2) / 2, scenario.sigma, len(runs))
-    return Hits(runs, chosen[where], earlier + positions, values)
+    values = scenario.rewards(rng, np.take_along_axis(means, chosen, axis=1), chosen)
+    where = runs, positions = np.nonzero(~np.isnan(values))
+    return Hits(runs, chosen[where], earlier + positions, values[where])
 
 
 class _LateRewards:

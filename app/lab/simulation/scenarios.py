@@ -7,15 +7,42 @@ from pathlib import Path
 
 import numpy as np
 
-from ...bandit.evidence import TINY, Floats, Kind, Model
+from ...bandit.arrays import TINY, Floats, Ints
+from ...bandit.kinds.binary import Binary
+from ...bandit.kinds.gaussian import Gaussian
+from ...bandit.kinds.revenue import Revenue
+from ...bandit.model import Kind
 from ...files import Column, FileError, open_table
 from ...files.columns import CellType
 
 # True mean rewards by (run, arm), for a generator and a number of runs.
 Means = Callable[[np.random.Generator, int], Floats]
+# The rewards of decisions, from their true means and their arms. NaN is no hit.
+Rewards = Callable[[np.random.Generator, Floats, Ints], Floats]
 MOST_ARMS_AT_ONCE = 4000
 MOST_DECISIONS_AT_ONCE = 1_000_000
 ADS = (0.1703, 0.1295, 0.0728, 0.1196, 0.2695, 0.0126, 0.1112, 0.2091, 0.0952, 0.0489)
+
+
+def clicks(rng: np.random.Generator, means: Floats, arms: Ints) -> Floats:
+    return np.where(rng.random(means.shape) < means, 1.0, np.nan)
+
+
+def scores(sigma: float) -> Rewards:
+    return lambda rng, means, arms: rng.normal(means, sigma)
+
+
+def orders(prices: Sequence[float], sigma: float) -> Rewards:
+    """Log-normal around each arm's price. A mean over its price is the chance of buying."""
+
+    def draw(rng: np.random.Generator, means: Floats, arms: Ints) -> Floats:
+        price = np.array(prices)[arms]
+        values: Floats = price * clicks(rng, means / price, arms)
+        bought = ~np.isnan(values)
+        values[bought] *= rng.lognormal(-(sigma**2) / 2, sigma, bought.sum())
+        return values
+
+    return draw
 
 
 @dataclass(frozen=True)
@@ -27,21 +54,13 @@ class Scenario:
     steps: int
     batch: int
     runs: int = 400
-    kind: Kind = "binary"
-    sigma: float = 1.0  # Gaussian noise, or that of the logarithm of a purchase
-    prices: Sequence[float] = ()  # mean purchase by arm; a mean over its price is a chance
-    settings: dict[str, float] = field(default_factory=dict)  # what the policy is told
+    kind: Kind = field(default_factory=Binary)  # with the settings that the policy is told
+    rewards: Rewards = clicks
     lag: float = 0  # mean steps until a reward arrives: exponential, and 4 times this at most
     churn: int = 0  # steps between replacements of the oldest arm
     eras: int = 1  # how many times the means are drawn
     swing: float = 0  # height of a sine wave that multiplies all means
     cycle: float = 100  # its length in steps
-
-    def model(self, arms: int) -> Model:
-        model = Model.plain(self.kind, arms)
-        for name, value in self.settings.items():
-            setattr(model, name, value)
-        return model
 
 
 @dataclass(frozen=True)
@@ -92,9 +111,7 @@ def price_test(chances: dict[float, float], sigma: float) -> Scenario:
     """From each price's chance of a purchase. Baskets vary around the price."""
     about = "Prices: " + ", ".join(f"{price} sells {p:.1%}" for price, p in chances.items())
     means = fixed(*(price * chance for price, chance in chances.items()))
-    return Scenario(
-        about, means, 250, 200, 300, "revenue", sigma, tuple(chances), settings={"cap": 1000.0}
-    )
+    return Scenario(about, means, 250, 200, 300, Revenue(cap=1000.0), orders(tuple(chances), sigma))
 
 
 def given(means: Sequence[float], sigma: float | None, decisions: int, batch: int) -> Scenario:
@@ -106,7 +123,7 @@ def given(means: Sequence[float], sigma: float | None, decisions: int, batch: in
     if sigma is None:
         return scenario
     about = f"Means {listed} with sigma {sigma:g}"
-    return replace(scenario, about=about, kind="gaussian", sigma=sigma, settings={"sigma": sigma})
+    return replace(scenario, about=about, kind=Gaussian(sigma), rewards=scores(sigma))
 
 
 def headlines(path: Path) -> Scenario:
@@ -118,10 +135,10 @@ def headlines(path: Path) -> Scenario:
     with open_table(path, columns) as table:
         for chunk in table:
             cells = (chunk[name] for name in kinds)
-            for line, test, impressions, clicks in zip(chunk.lines, *cells, strict=True):
-                if clicks > impressions or not impressions:
+            for line, test, impressions, clicked in zip(chunk.lines, *cells, strict=True):
+                if clicked > impressions or not impressions:
                     raise FileError("a headline needs impressions, and no more clicks.", line)
-                tests[test].append((impressions, clicks))
+                tests[test].append((impressions, clicked))
     contests = [test for test in tests.values() if len(test) > 1]
     if not contests:
         raise FileError("no test has two headlines or more.")
@@ -158,11 +175,17 @@ SCENARIOS = {
         steps=1000,
         batch=1,
         runs=200,
-        kind="gaussian",
-        settings={"sigma": 1.0, "prior_sd": 100.0},
+        kind=Gaussian(sigma=1.0, prior_sd=100.0),
+        rewards=scores(1.0),
     ),
     "scores": Scenario(
-        "8 Gaussian arms with unknown noise", normal(8, 0.15), 200, 50, runs=200, kind="gaussian"
+        "8 Gaussian arms with unknown noise",
+        normal(8, 0.15),
+        200,
+        50,
+        runs=200,
+        kind=Gaussian(),
+        rewards=scores(1.0),
     ),
     "pricing": price_test({10: 0.03, 20: 0.02}, sigma=0.5),
     "price-list": price_test({10: 0.06, 14: 0.05, 20: 0.028}, sigma=0.8),

@@ -1,11 +1,11 @@
 """Who may do what. Keys are long and random, so a plain hash protects them."""
 
-from collections.abc import Sequence
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 from ...settings import Settings
-from ..schemas.errors import Problem
+from ...store.rows import KeyRow
+from ..schemas.errors import NotKnownHere, Problem
 from ..schemas.specs import Role
 
 GRANTS: dict[Role, tuple[Role, ...]] = {
@@ -47,14 +47,16 @@ class Keyring:
         secret = self._settings.current_admin_key()
         self._admin = Key("admin", "admin", "admin", digest(secret.encode()), 0) if secret else None
 
-    def install(self, row: Sequence[Any]) -> None:
-        *fields, revoked = row
-        key = Key(*fields)
-        if revoked:
-            self.stored.pop(key.digest, None)
+    def install(self, row: KeyRow) -> None:
+        if row.revoked:
+            self.stored.pop(row.digest, None)
         else:
-            self.stored[key.digest] = key
+            role = cast(Role, row.role)
+            self.stored[row.digest] = Key(row.id, row.name, role, row.digest, row.created_at)
 
-    def find(self, digest: bytes) -> Key | None:
+    def find(self, digest: bytes, refusal: str) -> Key:
         admin = self._admin
-        return admin if admin and admin.digest == digest else self.stored.get(digest)
+        key = admin if admin and admin.digest == digest else self.stored.get(digest)
+        if key is None:
+            raise NotKnownHere("unauthorized", refusal)
+        return key

@@ -1,14 +1,13 @@
-"""A worker's copy of all experiments and keys, kept current from the writer's updates."""
+"""A worker's copy of all experiments and keys, kept current from the change feed."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 from ...store.engine.change_feed import Updates
+from ...store.rows import Arm, ExperimentRow
 from ..access.keys import Keyring
 from ..schemas.errors import unknown_experiment
 from ..schemas.specs import Configuration
-from .arm import Arm
 from .state import Experiment
 
 
@@ -33,18 +32,18 @@ class Catalog:
             self._install_experiments(updates.experiments)
         if updates.arms:
             self._install_arms(updates.arms)
-        for experiment_id, *counter in updates.counters:
-            if experiment := self.by_id.get(experiment_id):
+        for counter in updates.counters:
+            if experiment := self.by_id.get(counter.experiment):
                 experiment.install_counter(counter)
                 counted.add(experiment)
         for row in updates.keys:
             self._keyring.install(row)
         return counted
 
-    def _install_experiments(self, rows: Sequence[tuple[Any, ...]]) -> None:
+    def _install_experiments(self, rows: Sequence[ExperimentRow]) -> None:
         origins_may_shrink = False
         # Tombstones first, since a name may already have been taken again.
-        for id, name, settings, created_at in sorted(rows, key=lambda row: row[1] is not None):
+        for id, name, settings, created_at in sorted(rows, key=lambda row: row.name is not None):
             known = self.by_id.get(id)
             origins_may_shrink |= bool(known and known.config.origins)
             if name is None:
@@ -64,12 +63,12 @@ class Catalog:
     def _add(self, experiment: Experiment) -> None:
         self.by_id[experiment.id] = self.by_name[experiment.name] = experiment
         if experiment.id in self.created_here:
-            experiment.worker_seed = 0
+            experiment.learner.seed = 0
 
-    def _install_arms(self, rows: Sequence[tuple[Any, ...]]) -> None:
+    def _install_arms(self, rows: Sequence[Arm]) -> None:
         arms = defaultdict(list)
-        for row in rows:
-            if row[0] in self.by_id:
-                arms[row[0]].append(Arm.from_row(row[1:]))
+        for arm in rows:
+            if arm.experiment in self.by_id:
+                arms[arm.experiment].append(arm)
         for id, changed in arms.items():
             self.by_id[id].install_arms(changed)

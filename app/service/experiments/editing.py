@@ -1,28 +1,30 @@
 """Creating, changing and deleting experiments and arms.
 
 Each edit is judged inside its transaction, against the database, since memory may be behind
-another worker's edit. Memory then learns of it as it does of anyone's: from the updates.
+another worker's edit. Memory then learns of it as it does of anyone's: from the change feed.
 """
 
 import json
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from ...bandit.kinds import kind_of
+from ...limits import MOST_ARMS
 from ...store.engine.transaction import Transaction
 from ...store.queries import definitions
+from ...store.rows import Arm
 from ..runtime.service import Service
 from ..schemas.errors import Problem, invalid, quoted, unknown_arm, unknown_experiment
 from ..schemas.specs import (
-    MOST_ARMS,
+    ArmFields,
     ArmPatch,
     ArmSpec,
     Configuration,
     ExperimentPatch,
     ExperimentSpec,
 )
-from .arm import Arm
 from .state import Experiment
 
 T = TypeVar("T")
@@ -31,7 +33,8 @@ T = TypeVar("T")
 async def create_experiment(service: Service, spec: ExperimentSpec) -> Experiment:
     config = Configuration(**{field: getattr(spec, field) for field in Configuration.model_fields})
     config.check_stream()
-    arms = [Arm.from_spec(position, arm) for position, arm in enumerate(spec.arms)]
+    id = secrets.randbits(62)
+    arms = [_new_arm(id, position, arm) for position, arm in enumerate(spec.arms)]
     names = set()
     for arm in arms:
         if arm.name in names:
@@ -44,13 +47,12 @@ async def create_experiment(service: Service, spec: ExperimentSpec) -> Experimen
         raise invalid("arms: at least one must not be retired.")
     if config.default_arm is not None and config.default_arm not in names:
         raise _no_such_default(config.default_arm)
-    id, rows = secrets.randbits(62), [arm.row() for arm in arms]
 
     def create(transaction: Transaction) -> None:
         if definitions.find_experiment(transaction, spec.name):
             raise Problem("name_taken", f"name: {quoted(spec.name)} is taken. Choose another.")
-        definitions.add_experiment(transaction, id, spec.name, config.model_dump_json())
-        definitions.save_arms(transaction, id, rows)
+        definitions.add_experiment(transaction, id, spec.name, config.model_dump())
+        definitions.save_arms(transaction, arms)
 
     service.catalog.created_here.add(id)
     try:
@@ -66,7 +68,7 @@ async def change_experiment(service: Service, name: str, patch: ExperimentPatch)
         config.check_stream()
         if patch.default_arm and not definitions.find_arm(transaction, id, patch.default_arm):
             raise _no_such_default(patch.default_arm)
-        definitions.change_experiment(transaction, id, settings=config.model_dump_json())
+        definitions.save_settings(transaction, id, config.model_dump())
 
     return (await _edit(service, name, change))[0]
 
@@ -76,7 +78,7 @@ async def delete_experiment(service: Service, name: str) -> None:
 
     def delete(transaction: Transaction) -> None:
         id, _ = _stored(transaction, name)
-        definitions.change_experiment(transaction, id, name=None, settings="{}")
+        definitions.leave_tombstone(transaction, id)
 
     await service.writer.run(delete)
 
@@ -87,10 +89,10 @@ async def add_arm(service: Service, name: str, spec: ArmSpec) -> tuple[Experimen
             detail = f"name: {name} already has an arm {quoted(spec.name)}. Choose another."
             raise Problem("name_taken", detail)
         total, live = definitions.count_arms(transaction, id)
-        arm = Arm.from_spec(total, spec)
+        arm = _new_arm(id, total, spec)
         _check_arm(arm, config)
         _check_room(arm, live)
-        definitions.save_arms(transaction, id, [arm.row()])
+        definitions.save_arms(transaction, [arm])
         return arm
 
     return await _edit(service, name, add)
@@ -100,13 +102,10 @@ async def change_arm(
     service: Service, name: str, arm_name: str, patch: ArmPatch
 ) -> tuple[Experiment, Arm]:
     def change(transaction: Transaction, id: int, config: Configuration) -> Arm:
-        row = None if "\0" in arm_name else definitions.find_arm(transaction, id, arm_name)
-        if row is None:
+        old = None if "\0" in arm_name else definitions.find_arm(transaction, id, arm_name)
+        if old is None:
             raise unknown_arm(name, arm_name, "arm")
-        old = Arm.from_row(row)
-        new = replace(
-            old, **{f: getattr(patch, f) for f in patch.model_fields_set - {"keep_counts"}}
-        )
+        new = replace(old, **_values(patch, patch.model_fields_set - {"keep_counts"}))
         _check_arm(new, config)
         if old.state == "retired":
             _check_room(new, definitions.count_arms(transaction, id)[1])
@@ -117,7 +116,7 @@ async def change_arm(
                 "payload, url: this arm's counts belong to its present creative. Add a new arm, "
                 "or send keep_counts: true if you are only fixing a typo.",
             )
-        definitions.save_arms(transaction, id, [new.row()])
+        definitions.save_arms(transaction, [new])
         return new
 
     return await _edit(service, name, change)
@@ -140,7 +139,16 @@ def _stored(transaction: Transaction, name: str) -> tuple[int, Configuration]:
     found = None if "\0" in name else definitions.find_experiment(transaction, name)
     if found is None:
         raise unknown_experiment(name)
-    return found[0], Configuration.from_stored(found[1])
+    return found.id, Configuration.from_stored(found.settings)
+
+
+def _new_arm(experiment: int, position: int, spec: ArmSpec) -> Arm:
+    return Arm(experiment, position, **_values(spec, ArmSpec.model_fields))
+
+
+def _values(spec: ArmFields, names: Iterable[str]) -> dict[str, Any]:
+    values = {name: getattr(spec, name) for name in names}
+    return values | {"prior": dict(spec.prior)} if spec.prior else values
 
 
 def _creative(arm: Arm) -> tuple[str, str | None]:
@@ -148,8 +156,11 @@ def _creative(arm: Arm) -> tuple[str, str | None]:
 
 
 def _check_arm(arm: Arm, config: Configuration, place: str = "") -> None:
-    if arm.prior and config.reward.kind == "gaussian":
-        raise invalid(f"{place}prior: Gaussian rewards use reward.prior_mean and reward.prior_sd.")
+    if arm.prior:
+        try:
+            kind_of(dict(config.reward)).check_prior()
+        except ValueError as error:
+            raise invalid(f"{place}{error}") from None
     if arm.starts_at is not None and arm.ends_at is not None and arm.ends_at <= arm.starts_at:
         raise invalid(f"{place}ends_at: must be later than starts_at.")
 

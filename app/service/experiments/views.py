@@ -6,11 +6,9 @@ from typing import Any, NotRequired, cast
 
 from typing_extensions import TypedDict
 
-from ...bandit.beliefs import posterior
-from ...bandit.evidence import Kind
 from ...clock import to_text
-from ..schemas.specs import ArmState, Page, Policy, Prior, RewardSpec
-from .arm import Arm
+from ...store.rows import Arm
+from ..schemas.specs import ArmState, Page, PolicyName, Prior, RewardSpec
 from .catalog import Catalog
 from .state import Experiment
 
@@ -43,7 +41,7 @@ class ArmView(Tallies):
 
 class Overview(TypedDict):
     name: str
-    policy: Policy
+    policy: PolicyName
     reward: RewardSpec
     explore: float
     seed: int
@@ -74,29 +72,12 @@ def known(value: float) -> float | None:
     return value if isfinite(value) else None
 
 
-def tallies(kind: Kind, impressions: float, hits: float, total: float) -> Tallies:
-    if kind == "binary":
-        return {"impressions": int(impressions), "successes": int(hits)}
-    if kind == "gaussian":
-        return {"impressions": int(impressions), "observations": int(hits)}
-    # Rounded, since the last digits of a float would show as fractions of a cent.
-    revenue = float(f"{total:.14g}") if hits else 0.0
-    return {"impressions": int(impressions), "purchases": int(hits), "revenue": revenue}
-
-
 def arm_views(experiment: Experiment, arms: Sequence[Arm]) -> list[ArmView]:
-    model, counts = experiment.model, experiment.counts
-    belief = posterior(model, counts)
-    impressions, hits, totals, means, sds = (
-        array.tolist()
-        for array in (
-            counts.impressions,
-            counts.hits,
-            counts.hits * counts.mean,
-            belief.mean,
-            belief.sd,
-        )
-    )
+    kind, model, counts = experiment.kind, experiment.model, experiment.counts
+    belief = kind.posterior(model, counts)
+    arrays = counts.impressions, counts.hits, kind.totals(counts), belief.mean, belief.sd
+    impressions, hits, totals, means, sds = (array.tolist() for array in arrays)
+    parameters = {name: array.tolist() for name, array in kind.parameters(model, counts).items()}
     views = []
     for arm in arms:
         i = arm.position
@@ -108,13 +89,11 @@ def arm_views(experiment: Experiment, arms: Sequence[Arm]) -> list[ArmView]:
             "state": arm.state,
             "starts_at": None if arm.starts_at is None else to_text(arm.starts_at),
             "ends_at": None if arm.ends_at is None else to_text(arm.ends_at),
-            **tallies(model.kind, impressions[i], hits[i], totals[i]),
+            **kind.tallies(impressions[i], hits[i], totals[i]),
             "mean": known(means[i]),
             "sd": known(sds[i]),
+            **{name: values[i] for name, values in parameters.items()},
         }
-        if model.kind == "binary":
-            view["alpha"] = float(model.alpha[i]) + hits[i]
-            view["beta"] = float(model.beta[i]) + (impressions[i] - hits[i])
         views.append(cast(ArmView, view))
     return views
 

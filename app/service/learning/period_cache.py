@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import Iterable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from cachetools import LRUCache
 
-from ...bandit.evidence import Counts, Floats, Ints, Model
-from ...bandit.periods import KEPT_FIELDS, Periods, most_periods, plan_merges
+from ...bandit.merging import most_periods, plan_merges
+from ...bandit.periods import Evidence, Periods
 from ...store.engine.database import Database
 from ...store.engine.session import Session
 from ...store.engine.writer import Writer
@@ -21,18 +21,12 @@ CACHE_BYTES = 48 << 20
 CELLS_PER_READ = 10_000  # decoding more at once would keep the GIL from the event loop
 
 
-class Evidence(NamedTuple):
-    model: Model
-    counts: Counts
-    periods: Periods
-
-
 class _Cached(NamedTuple):
     spans: list[Span]
     periods: Periods
 
     def size(self) -> int:
-        return self.periods.cells.nbytes + self.periods.kept.nbytes + 200 * (len(self.spans) + 5)
+        return 2 * self.periods.cells.nbytes + 200 * (len(self.spans) + 5)
 
 
 class PeriodCache:
@@ -60,14 +54,12 @@ class PeriodCache:
         while len(await self._database.read(spans)) > most_periods(len(experiment.arms)):
             evidence = await self.evidence(experiment)
             starts = evidence.periods.starts.tolist()
-            merges = await asyncio.to_thread(plan_merges, *evidence)
+            merges = await asyncio.to_thread(plan_merges, evidence)
             if not merges:
                 return
             poolings = [
-                periods.Pooling(
-                    experiment.id, starts[first : last + 1], kept.astype("<f8").tobytes()
-                )
-                for first, last, kept in merges
+                periods.Pooling(experiment.id, starts[first : last + 1], corrections)
+                for first, last, corrections in merges
             ]
             step = max(1, CELLS_PER_READ // (len(experiment.arms) + 1000))
             for i in range(0, len(poolings), step):
@@ -77,29 +69,17 @@ class PeriodCache:
 def _read(experiment: int, arms: int, known: _Cached | None, session: Session) -> _Cached:
     spans = periods.read_spans(session, experiment)
     starts, ends, _ = np.array(spans, dtype=np.int64).reshape(-1, 3).T
-    cells, kept = np.zeros((len(spans), arms, 3)), np.zeros((len(spans), arms, KEPT_FIELDS))
-    changed = starts
+    cells, corrections = np.zeros((2, len(spans), arms, 3))
+    changed = np.arange(len(spans))
     # Periods cached before an arm was added may lack its counts.
     if known and known.periods.cells.shape[1] == arms:
         was = {span: i for i, span in enumerate(known.spans)}
         sources = np.array([was.get(span, -1) for span in spans], dtype=np.int64)
-        same = sources >= 0
-        cells[same], kept[same] = (
-            known.periods.cells[sources[same]],
-            known.periods.kept[sources[same]],
-        )
-        changed = starts[~same]
+        same, changed = sources >= 0, changed[sources < 0]
+        cells[same] = known.periods.cells[sources[same]]
+        corrections[same] = known.periods.corrections[sources[same]]
     step = max(1, CELLS_PER_READ // arms)
-    for wanted in (changed[i : i + step].tolist() for i in range(0, len(changed), step)):
-        rows = periods.read_cells(session, experiment, wanted)
-        _fill(cells, starts, [row for row in rows if row[1] < arms])
-        for start, blob in periods.read_kept(session, experiment, wanted).items():
-            stored = np.frombuffer(blob, "<f8").reshape(-1, KEPT_FIELDS)[:arms]
-            kept[starts.searchsorted(start), : len(stored)] = stored
-    return _Cached(spans, Periods(starts, ends, cells, kept))
-
-
-def _fill(cells: Floats, starts: Ints, rows: list[list[Any]]) -> None:
-    if rows:
-        period, arm, *fields = zip(*rows, strict=True)
-        cells[starts.searchsorted(period), arm] = np.transpose(fields)
+    for part in (changed[i : i + step] for i in range(0, len(changed), step)):
+        wanted = starts[part].tolist()
+        cells[part], corrections[part] = periods.read_cells(session, experiment, wanted, arms)
+    return _Cached(spans, Periods(starts, ends, cells, corrections))

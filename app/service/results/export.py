@@ -2,13 +2,13 @@
 
 from collections.abc import AsyncIterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from ...files import format_rows
 from ...files.writer import format_cell
 from ...store.queries import decisions
+from ...store.queries.decisions import Logged
 from ..experiments.state import Experiment
 from ..runtime.service import Service
 from ..runtime.yielding import yield_to_others
@@ -16,7 +16,6 @@ from ..schemas.errors import unknown_experiment
 
 # No heading but `decision` and `value` means anything to an upload, so it can be sent back.
 HEADINGS = ("decision", "arm", "decided_at", "seen", "value", "rewarded_at", "visitor_hash")
-PAGE = 2000
 
 
 async def decisions_csv(service: Service, experiment: Experiment) -> AsyncIterator[bytes]:
@@ -26,26 +25,24 @@ async def decisions_csv(service: Service, experiment: Experiment) -> AsyncIterat
     yield format_rows([HEADINGS]).encode()
     after, arms = 0, dict[int, str]()
     while rows := await read(
-        partial(
-            decisions.page_of_decisions, experiment=experiment.id, after=after, last=last, size=PAGE
-        )
+        partial(decisions.page_of_decisions, experiment=experiment.id, after=after, last=last)
     ):
-        for arm in {row[1] for row in rows} - arms.keys():
+        for arm in {row.arm for row in rows} - arms.keys():
             if arm >= len(experiment.arms):  # another worker has just added it
                 await service.writer.refresh()
             arms[arm] = format_rows([[experiment.arms[arm].name]]).removesuffix("\r\n")
         yield _lines(service, experiment.id, arms, rows).encode()
-        after = rows[-1][0]
+        after = rows[-1].id
         await yield_to_others()
     if experiment.id not in service.catalog.by_id:  # so that a cut file never passes for whole
         raise unknown_experiment(experiment.name)
 
 
-def _lines(service: Service, experiment: int, arms: dict[int, str], rows: list[list[Any]]) -> str:
+def _lines(service: Service, experiment: int, arms: dict[int, str], rows: list[Logged]) -> str:
     """Only an arm's name can need quotes, so the cells are simply joined."""
     token = service.signer.token
-    decided, rewarded = _times([row[2] for row in rows]), _times([row[5] for row in rows])
-    values = {v: "" if v is None else format_cell(float(v)) for v in {row[4] for row in rows}}
+    decided, rewarded = _times([row.at for row in rows]), _times([row.rewarded_at for row in rows])
+    values = {v: "" if v is None else format_cell(float(v)) for v in {row.value for row in rows}}
     return "".join(
         [
             f"{token(experiment, id, arm)},{arms[arm]},{decided[at]},{seen:d},{values[value]},"

@@ -1,22 +1,20 @@
 """The report and the history, worked out in a thread so that selects go on."""
 
 import asyncio
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from cachetools import LRUCache
-from numpy.typing import NDArray
 from typing_extensions import TypedDict
 
-from ...bandit.periods import HITS, IMPRESSIONS, TOTAL
+from ...bandit.analysis.report import Summary, summarise
+from ...bandit.arrays import HITS, IMPRESSIONS, TOTAL
+from ...bandit.periods import Evidence
 from ...clock import Clock, to_text
 from ..experiments.state import Experiment
-from ..experiments.views import Tallies, known, tallies
-from ..learning.period_cache import Evidence, PeriodCache
+from ..experiments.views import Tallies, known
+from ..learning.period_cache import PeriodCache
 from ..schemas.specs import ArmState
-
-if TYPE_CHECKING:
-    from ...bandit.analysis.report import Summary
 
 CACHED_ARMS = 50_000
 
@@ -74,7 +72,7 @@ class HistoryView(TypedDict):
 
 class Findings(NamedTuple):
     evidence: Evidence
-    summary: "Summary"
+    summary: Summary
 
 
 class Reports:
@@ -93,7 +91,7 @@ class Reports:
         async with self._one_at_a_time:
             entry = self._cache.get(experiment.id)
             if entry is None or entry[0] != basis:
-                summary = await asyncio.to_thread(_summarise, evidence, competing, settled)
+                summary = await asyncio.to_thread(summarise, evidence, competing, settled)
                 entry = self._cache[experiment.id] = basis, summary
         return Findings(evidence, entry[1])
 
@@ -103,24 +101,16 @@ class Reports:
         )
 
 
-def _summarise(evidence: Evidence, competing: NDArray[np.bool_], settled: int) -> "Summary":
-    from ...bandit.analysis.report import (
-        summarise,  # with SciPy, which a worker that only serves never needs
-    )
-
-    return summarise(*evidence, competing, settled)
-
-
 def report_view(experiment: Experiment, findings: Findings, unrecorded: dict[str, int]) -> Report:
     (model, counts, _), summary = findings
-    tallied = counts.impressions, counts.hits, counts.hits * counts.mean
+    tallied = counts.impressions, counts.hits, model.kind.totals(counts)
     beliefs = summary.mean, summary.sd, summary.low, summary.high
     rows = np.transpose([*tallied, *beliefs, summary.prob_best, summary.expected_loss]).tolist()
-    arms: list[ArmReport] = [
+    arms: list[Any] = [
         {
             "name": arm.name,
             "state": arm.state,
-            **tallies(model.kind, impressions, hits, total),
+            **model.kind.tallies(impressions, hits, total),
             "mean": known(mean),
             "sd": known(sd),
             "interval": None if known(high - low) is None else (low, high),
@@ -149,10 +139,10 @@ def _history(experiment: Experiment, evidence: Evidence) -> HistoryView:
     kind, periods = evidence.model.kind, evidence.periods
     views: list[PeriodView] = []
     for start, end, cells in zip(periods.starts, periods.ends, periods.cells, strict=True):
-        arms: list[ArmInPeriod] = [
+        arms: list[Any] = [
             {
                 "name": arm.name,
-                **tallies(kind, cell[IMPRESSIONS], cell[HITS], cell[TOTAL]),
+                **kind.tallies(cell[IMPRESSIONS], cell[HITS], cell[TOTAL]),
                 "total": cell[TOTAL],
             }
             for arm, cell in zip(experiment.arms, cells.tolist(), strict=False)

@@ -10,17 +10,14 @@ Rewarded = Decision | Event
 
 def repeats(amount: Rewarded, reward: ValidReward) -> bool:
     """Whether a plain reward is already accounted for. One that disagrees is refused."""
-    binary = reward.experiment.rule.kind == "binary"
     if amount.value is None:
         return False
-    if reward.value == amount.value:
+    if reward.experiment.kind.click_value:  # a 0 says no more than no reward, before or after a 1
+        return amount.corrected_at is not None or reward.value in (0, amount.value)
+    # Last week's file, sent again, must leave this week's refund standing.
+    corrected = amount.corrected_at is not None and amount.first_value in (None, reward.value)
+    if corrected or reward.value == amount.value:
         return True
-    if amount.corrected_at is not None:
-        # Last week's file, sent again, must leave this week's refund standing.
-        if binary or amount.first_value in (None, reward.value):
-            return True
-    elif binary:
-        return reward.value == 0  # which only restates the silence, before or after a 1
     raise Problem(
         "conflict",
         f"value: {amount.value:.15g} is already recorded for this decision or id. To correct it, "

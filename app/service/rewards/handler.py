@@ -23,8 +23,8 @@ async def count_reward(service: Service, call: RewardCall, caller: KeylessCaller
         if caller:
             keyless.check_reward(call)
             experiment = keyless.check_origin(caller, service.decision(call.decision or "")[0])
-            if experiment.rule.kind != "binary":
-                raise keyless.needs_key(f"value: a {experiment.rule.kind} reward")
+            if experiment.kind.click_value is None:
+                raise keyless.needs_key(f"value: a {experiment.kind.name} reward")
         return validate_reward(service, SentReward.from_call(call), service.clock())
 
     return await _with_metric(_submit(service, reward, caller))
@@ -46,9 +46,7 @@ async def follow_click(service: Service, token: str, caller: KeylessCaller | Non
     arm = experiment.arms[position]
     if arm.url is None:
         raise Problem("no_url", f"The arm {quoted(arm.name)} has no url. Give it one.")
-    reward = ValidReward(
-        experiment, decision, 1.0 if experiment.rule.kind == "binary" else None, position
-    )
+    reward = ValidReward(experiment, decision, experiment.kind.click_value, position)
 
     async def count() -> None:
         with suppress(Problem, StorageError):

@@ -7,11 +7,11 @@ from collections import defaultdict
 from math import fsum
 from typing import Any, Literal
 
-from ...clock import SKEW, to_text
+from ...clock import NEVER, SKEW, to_text
 from ...store.engine.session import Session
 from ...store.engine.transaction import Transaction
 from ...store.queries import decisions
-from ...store.queries.counters import FOR_EVER, CounterUpdate
+from ...store.queries.counters import CounterUpdate
 from ...store.queries.decisions import Decision, Event, Ref
 from ..schemas.errors import Problem, invalid, unknown_decision
 from . import corrections
@@ -55,10 +55,10 @@ class RewardRecorder:
         self._alive = self._counters.load(
             {(d.experiment, d.period) for d in self._decisions.values()}
         )
-        revenue = {
-            reward.experiment.id for reward in rewards if reward.experiment.rule.kind == "revenue"
-        }
-        self._orders = self._find_orders([ref for ref in self._decisions if ref[0] in revenue])
+        with_orders = {r.experiment.id for r in rewards if r.experiment.kind.has_orders}
+        self._orders = self._find_orders(
+            [ref for ref, found in self._decisions.items() if found.experiment in with_orders]
+        )
         self._changed_decisions: dict[Decision, None] = {}
         self._changed_events: dict[Event, None] = {}
         self.outcomes = list(map(self._outcome, rewards))
@@ -74,7 +74,7 @@ class RewardRecorder:
                 reward: (
                     reward.experiment.id,
                     reward.visitor,
-                    FOR_EVER if reward.at is None else reward.at + slack,
+                    NEVER if reward.at is None else reward.at + slack,
                 )
                 for reward in rewards
                 if reward.visitor is not None and reward not in found
@@ -82,7 +82,7 @@ class RewardRecorder:
             latest = decisions.find_latest_decisions(self._transaction, set(wanted.values()))
             for reward, visit in wanted.items():
                 if decision := latest.get(visit):
-                    found[reward] = ref = visit[0], decision.id
+                    found[reward] = ref = decision.experiment, decision.id
                     self._decisions.setdefault(ref, decision)
         return found
 
@@ -157,7 +157,7 @@ class RewardRecorder:
     def _reward(self, reward: ValidReward, decision: Decision, event: Event | None) -> Status:
         at = self._transaction.now if reward.at is None else reward.at
         order = None
-        if reward.experiment.rule.cap:
+        if reward.experiment.kind.has_orders:
             if reward.id is None and not reward.replace and reward.value == decision.value:
                 return "duplicate"  # the total of its orders, as an export gives it
             order = self._order_of(reward, decision, event)
@@ -210,12 +210,12 @@ class RewardRecorder:
             )
 
     def _count(self, reward: ValidReward, decision: Decision, before: float | None) -> None:
-        counters, rule, experiment = self._counters, reward.experiment.rule, decision.experiment
+        counters, kind, experiment = self._counters, reward.experiment.kind, decision.experiment
         period = counters.holder(experiment, decision.period)
         if not decision.seen:
             decision.seen = True
             counters.add_impressions(experiment, period, decision.arm, 1)
         if before is not None:
-            counters.add_reward(rule, experiment, period, decision.arm, before, -1)
-        counters.add_reward(rule, experiment, period, decision.arm, decision.value, 1)
+            counters.add_reward(kind, experiment, period, decision.arm, before, -1)
+        counters.add_reward(kind, experiment, period, decision.arm, decision.value, 1)
         self._changed_decisions[decision] = None

@@ -57,8 +57,11 @@ def validate_reward(service: Service, sent: SentReward, now: int) -> ValidReward
     else:
         raise invalid("decision: give either decision, or else experiment and visitor.")
     if not blank:
-        reward.value = checked_value(experiment, value)
-    elif replace or (id is not None and experiment.rule.kind != "binary"):
+        try:
+            reward.value = experiment.kind.checked(value)
+        except ValueError as error:
+            raise invalid(str(error).format(experiment.name)) from None
+    elif replace or (id is not None and experiment.kind.click_value is None):
         raise invalid("value: is empty. Fill it in; for an order refunded in full, write 0.")
     else:
         reward.silent = True
@@ -82,19 +85,3 @@ def check_not_future(at: int, whole_day: bool, now: int) -> None:
         raise invalid(
             f"at: {to_text(at)} is more than five minutes in the future. Check its time zone."
         )
-
-
-def checked_value(experiment: Experiment, value: float | None) -> float:
-    kind = experiment.rule.kind
-    if kind == "binary":
-        if value not in (None, 0, 1):
-            raise invalid(f"value: {experiment.name} has binary rewards, so send 0 or 1.")
-        return 1.0 if value is None else float(value)
-    if value is None or isinstance(value, bool):
-        raise invalid(f"value: {experiment.name} has {kind} rewards, so a number is required.")
-    if kind == "revenue" and value < 0:
-        raise invalid(
-            "value: revenue is never negative. For a refund, send the remaining total with "
-            "replace: true."
-        )
-    return value

@@ -1,6 +1,6 @@
 """The parts that make up one worker's service."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from ...clock import Clock
@@ -13,12 +13,13 @@ from ..access.rate_limits import RateLimits
 from ..access.tokens import Signer
 from ..experiments.catalog import Catalog
 from ..experiments.state import Experiment
-from ..learning.learner import Fitter
+from ..learning.fitter import Fitter
 from ..learning.period_cache import PeriodCache
 from ..results.reports import Reports
-from ..schemas.errors import NotKnownHere, unknown_decision
+from ..schemas.errors import unknown_decision
 from ..select.draw import Generators
 from ..select.unrecorded import Unrecorded
+from .lookup import Lookup
 
 T = TypeVar("T")
 
@@ -31,7 +32,7 @@ class Service:
         self.catalog = Catalog(self.keyring)
         self.writer = Writer(database, clock, self._install, settings.queue_limit)
         self.period_cache = PeriodCache(database, self.writer)
-        self.fitter = Fitter(self.period_cache, clock)
+        self.fitter = Fitter(self.period_cache)
         self.unrecorded = Unrecorded(database, self.writer)
         self.reports = Reports(self.period_cache, clock)
         self.generators = Generators()
@@ -41,13 +42,9 @@ class Service:
         """Seconds that a web page waits for storage: under one, and less once it is failing."""
         return 0.1 if self.writer.failing else 0.8
 
-    async def find(self, look_up: Callable[[], T]) -> T:
+    def find(self, look_up: Callable[[], T]) -> Awaitable[T]:
         """Catch up and look again after a miss: another worker may just have made the thing."""
-        try:
-            return look_up()
-        except NotKnownHere:
-            await self.writer.refresh()
-            return look_up()
+        return Lookup(self.writer).find(look_up)
 
     async def experiment(self, name: str) -> Experiment:
         return await self.find(lambda: self.catalog.named(name))

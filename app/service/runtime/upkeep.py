@@ -64,7 +64,7 @@ class Upkeep:
             is_due = partial(retention.has_decision_before, experiment=experiment.id, before=before)
             after = 0 if await service.database.read(is_due) else None
             while after is not None:
-                part = retention.Pruning(experiment.id, experiment.rule, after, before)
+                part = retention.Pruning(experiment.id, experiment.kind, after, before)
                 [after] = await service.writer.submit(retention.prune, [part])
                 await asyncio.sleep(PAUSE_SECONDS)
 

@@ -5,11 +5,9 @@ from typing import Annotated, Any, ClassVar
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
+from ...limits import MOST_ARMS, MOST_SELECTS
 from .fields import Amount, Seed, Text, Time, Visitor, Whole
-from .specs import MOST_ARMS
 from .validation import Spec
-
-MOST_SELECTS = 10_000
 
 ArmNames = Annotated[list[Text], Field(max_length=MOST_ARMS, fail_fast=True)]
 

@@ -1,6 +1,5 @@
 """The kinds of value that requests are made of."""
 
-import json
 import re
 from datetime import UTC, datetime
 from typing import Annotated, Any
@@ -17,6 +16,7 @@ from pydantic import (
 )
 
 from ...clock import to_micros
+from ...store.rows import to_json_text
 
 MIB = 1 << 20
 LARGEST = 1e12
@@ -85,15 +85,12 @@ def _payload(value: Any) -> Any:
     if any(isinstance(item, dict | list) for item in level):
         raise ValueError(f"must not be nested more than {PAYLOAD_DEPTH} deep")
     try:
-        size = len(payload_text(value).encode())
+        size = len(to_json_text(value).encode())
     except ValueError:
         raise ValueError("must not hold NaN or an infinity") from None
     if size > PAYLOAD_BYTES:
         raise ValueError("must be at most 64 KiB of JSON: link to large content instead")
     return value
-
-
-payload_text = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
 def _parsed_url(value: str) -> HttpUrl | None:

@@ -1,19 +1,23 @@
 """How callers describe experiments, arms and keys."""
 
 import secrets
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
-from pydantic_core import from_json
 
-from ...bandit.evidence import Kind
+from ...bandit.kinds import KINDS, kind_of
+from ...bandit.policies import POLICIES
+from ...limits import MOST_ARMS
 from .errors import invalid
 from .fields import LARGEST, Name, Origin, Payload, Scale, Seed, Text, Time, Url, Weight, Whole
 from .validation import Spec
 
-MOST_ARMS = 10_000
-
-Policy = Literal["auto", "thompson", "ucb", "uniform"]
+if TYPE_CHECKING:
+    KindName = str
+    PolicyName = str
+else:
+    KindName = Literal[*KINDS]
+    PolicyName = Literal[*POLICIES]
 ArmState = Literal["active", "paused", "retired"]
 Role = Literal["serve", "read", "edit", "admin"]
 
@@ -26,7 +30,7 @@ class Prior(Spec):
 
 
 class RewardSpec(Spec):
-    kind: Kind = "binary"
+    kind: KindName = "binary"
     sigma: Scale | None = None
     """Gaussian: the noise's standard deviation. Learned when left out."""
     prior_mean: Annotated[float, Field(ge=-LARGEST, le=LARGEST)] | None = None
@@ -38,16 +42,14 @@ class RewardSpec(Spec):
 
     @model_validator(mode="after")
     def _suits_its_kind(self) -> Self:
-        kinds = {"sigma": "gaussian", "prior_mean": "gaussian", "prior_sd": "gaussian"}
-        for field, kind in (kinds | {"cap": "revenue"}).items():
-            if getattr(self, field) is not None and self.kind != kind:
-                raise ValueError(f"{field} belongs to the kind {kind!r}: remove it, or change kind")
-        if self.kind == "revenue" and self.cap is None:
-            raise ValueError(
-                "cap is required for revenue: give the most that one decision can earn"
-            )
-        if self.prior_mean is not None and self.prior_sd is None:
-            raise ValueError("prior_mean needs prior_sd, which says how firmly it is held")
+        settings = self.model_dump(exclude_none=True)
+        for setting in settings.keys() - {"kind"}:
+            owners = [name for name, kind in KINDS.items() if setting in kind.settings()]
+            if self.kind not in owners:
+                raise ValueError(
+                    f"{setting} belongs to the kind {owners[0]!r}: remove it, or change kind"
+                )
+        kind_of(settings).check_settings()
         return self
 
 
@@ -83,7 +85,7 @@ class ArmPatch(ArmFields):
 
 
 class Changeable(Spec):
-    policy: Policy = "auto"
+    policy: PolicyName = "auto"
     explore: float = Field(0, ge=0, le=1)
     """The share of decisions that go to a uniformly random arm."""
     reward_window: Annotated[int, Field(ge=1, le=int(LARGEST)), Whole] = 604_800
@@ -106,17 +108,18 @@ class Configuration(Changeable):
     """A visitor keeps their arm."""
 
     @classmethod
-    def from_stored(cls, text: str) -> "Configuration":
+    def from_stored(cls, stored: dict[str, Any]) -> "Configuration":
         """Unchecked, so that no rule for new input can keep stored data from opening."""
-        fields = from_json(text)
-        return cls.model_construct(
-            **fields | {"reward": RewardSpec.model_construct(**fields["reward"])}
-        )
+        reward = RewardSpec.model_construct(**stored["reward"])
+        values: dict[str, Any] = stored | {"reward": reward}
+        return cls.model_construct(**values)
 
     def check_stream(self) -> None:
+        simple = ", ".join(name for name, policy in POLICIES.items() if not policy.needs_fit)
         clashes = {
-            "policy 'auto', the default: set policy to thompson, ucb or uniform": self.policy
-            == "auto",
+            f"policy {self.policy!r}: set policy to one of {simple}": POLICIES[
+                self.policy
+            ].needs_fit,
             "explore: set it to 0": self.explore > 0,
             "sticky: set it to false": self.sticky,
             "a seed past 4294967295: choose a smaller one": self.seed >= 2**32,

@@ -9,10 +9,11 @@ import numpy as np
 from ..access import keyless
 from ..access.keyless import KeylessCaller
 from ..experiments.state import EVERY_ARM, Experiment
+from ..runtime.lookup import Lookup
 from ..runtime.service import Service
 from ..schemas.calls import SelectCall
 from ..schemas.errors import NotKnownHere, Problem
-from .draw import UNDRAWN, Pick, candidates_for, check_options, draw, hold, sampler_of
+from .draw import UNDRAWN, Pick, candidates_for, check_options, draw, rank
 from .unrecorded import Reason
 
 TURN_SECONDS = 0.005  # how long a batch keeps the event loop at a time
@@ -35,7 +36,8 @@ def pick_now(
     if slots or experiment.sequential:
         check_options(experiment, call, slots)
     arms = candidates_for(experiment, call, service.clock())
-    if experiment.sampler is None and experiment.needs_fit:
+    learner = experiment.learner
+    if learner.awaits_fit:
         raise NeedsFit(experiment)
     visitor = None if call.visitor is None else service.signer.visitor(experiment.id, call.visitor)
     reason: Reason | None = "stopped" if experiment.stopped else None
@@ -43,19 +45,25 @@ def pick_now(
         available = len(experiment.arms) if isinstance(arms, slice) else len(arms)
         reason = _screen(service, experiment, caller, min(slots or 1, available))
     if experiment.sequential and not reason:
-        return [Pick(experiment, UNDRAWN, arms, visitor, None, None)]
+        return [Pick(experiment, UNDRAWN, arms, visitor, None, False)]
 
-    seed, sampler = call.seed, sampler_of(experiment)
-    rng = service.generators.next_of(experiment) if seed is None else np.random.default_rng(seed)
-    explore = 0 if experiment.stopped else experiment.config.explore
-    held = sampler if experiment.counts_on_select and not reason else None
+    sampler = learner.sampler()
+    if experiment.stopped:
+        chosen = rank(experiment, sampler, arms, slots)
+    else:
+        seed = call.seed
+        rng = (
+            service.generators.next_of(experiment) if seed is None else np.random.default_rng(seed)
+        )
+        chosen = draw(sampler, rng, arms, experiment.config.explore, slots)
+    held = not reason and experiment.counts_on_select == 1
     # Only the writer needs them later, and a large batch would hold an array for each item.
     candidates = arms if experiment.config.sticky else EVERY_ARM
     picks = []
-    for arm in draw(sampler, rng, arms, explore, slots):
+    for arm in chosen:
         picks.append(Pick(experiment, arm, candidates, visitor, reason, held))
         if held:
-            hold(experiment, sampler, arm)
+            learner.hold(arm)
     return picks
 
 
@@ -76,32 +84,26 @@ async def pick_when_ready(
     call: SelectCall,
     slots: int | None,
     caller: KeylessCaller | None,
-    catch_up: bool = True,
+    lookup: Lookup,
 ) -> list[Pick]:
     while True:
         try:
-            return pick_now(service, call, slots, caller)
+            return await lookup.find(lambda: pick_now(service, call, slots, caller))
         except NeedsFit as need:
             await service.fitter.provide(need.experiment)
-        except NotKnownHere:
-            if not catch_up:
-                raise
-            catch_up = False
-            await service.writer.refresh()
 
 
 async def pick_each(service: Service, items: list[Any]) -> list[Pick | Problem]:
     outcomes: list[Pick | Problem] = []
-    catch_up, turn_ends = True, monotonic() + TURN_SECONDS
+    lookup, turn_ends = Lookup(service.writer), monotonic() + TURN_SECONDS
     for item in items:
         try:
             call = item if type(item) is SelectCall else SelectCall.from_values(item)
             try:
                 outcomes += pick_now(service, call, None, None)
             except (NotKnownHere, NeedsFit):
-                outcomes += await pick_when_ready(service, call, None, None, catch_up)
+                outcomes += await pick_when_ready(service, call, None, None, lookup)
         except Problem as problem:
-            catch_up &= not isinstance(problem, NotKnownHere)  # once is enough for a batch
             outcomes.append(problem.with_traceback(None))
         if monotonic() > turn_ends:
             await asyncio.sleep(0)

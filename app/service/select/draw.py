@@ -7,17 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from ...bandit.beliefs import Arms
-from ...bandit.evidence import Ints
-from ...bandit.policies import POLICIES, Sampler, choose, choose_slate
-from ..experiments.state import Experiment
+from ...bandit.arrays import Arms, Ints
+from ...bandit.choice import Sampler, choose, choose_slate
+from ...bandit.policies.leader import Leader
+from ..experiments.state import EVERY_ARM, Experiment
 from ..schemas.calls import SelectCall
 from ..schemas.errors import Problem, invalid
 from .unrecorded import Reason
 
 UNDRAWN = -1
-# A decision's id, its arm, and whether it is new. None if the experiment has been deleted.
-Recorded = tuple[int, int, bool] | None
+_SHUFFLER = np.random.default_rng()
+
+
+@dataclass(slots=True)
+class Recorded:
+    id: int
+    arm: int
+    is_new: bool  # or else a sticky visitor has returned
 
 
 @dataclass(slots=True, eq=False)
@@ -27,11 +33,11 @@ class Pick:
     candidates: Arms
     visitor: int | None
     unrecorded: Reason | None
-    held: Sampler | None  # which has counted it as a silence, as `experiment.pending` has
+    held: bool  # whether the learner counts it as a pending impression
 
 
 class Generators:
-    """Gives each request the generator of its own (seed, worker_seed, number).
+    """Gives each request the generator of its own (seed, worker seed, number).
 
     Philox is counter-based, so setting its state is a seeding, at a fortieth of the usual cost.
     """
@@ -45,9 +51,10 @@ class Generators:
 
     def next_of(self, experiment: Experiment) -> np.random.Generator:
         """Valid until the next call."""
-        self._key[:] = experiment.config.seed, experiment.worker_seed
-        self._counter[2] = experiment.draws
-        experiment.draws += 1
+        learner = experiment.learner
+        self._key[:] = experiment.config.seed, learner.seed
+        self._counter[2] = learner.draws
+        learner.draws += 1
         self._bits.state = self._state
         return self._generator
 
@@ -81,15 +88,6 @@ def check_options(experiment: Experiment, call: SelectCall, slots: int | None) -
         raise invalid(f"slots: a {kind} experiment serves no slates. Use /select.")
 
 
-def sampler_of(experiment: Experiment) -> Sampler:
-    if experiment.sampler is None:
-        sampler = POLICIES[experiment.config.policy](experiment.model, experiment.counts)
-        for arm, count in experiment.pending.items():
-            sampler.add_pending(arm, count)
-        experiment.sampler = sampler
-    return experiment.sampler
-
-
 def draw(
     sampler: Sampler, rng: np.random.Generator, arms: Arms, explore: float, slots: int | None
 ) -> list[int]:
@@ -100,20 +98,16 @@ def draw(
     return chosen if isinstance(arms, slice) else arms[chosen].tolist()
 
 
-def hold(experiment: Experiment, sampler: Sampler, arm: int) -> None:
-    """Count a silence from the moment of the draw, so that a batch chooses as singles would."""
-    experiment.pending[arm] = experiment.pending.get(arm, 0) + 1
-    sampler.add_pending(arm)
+def rank(experiment: Experiment, sampler: Sampler, arms: Arms, slots: int | None) -> list[int]:
+    """Like `draw` from a `Leader`, but with the default arm before all others."""
+    scores = sampler.draw(_SHUFFLER, EVERY_ARM)
+    if experiment.config.default_arm is not None:
+        scores[experiment.positions[experiment.config.default_arm]] = np.inf
+    return draw(Leader(experiment.model, experiment.counts, scores), _SHUFFLER, arms, 0, slots)
 
 
-def release(picks: list[Pick], recorded: Sequence[Recorded]) -> None:
+def release(picks: list[Pick], results: Sequence[Recorded | None]) -> None:
     """The picks are now in the counts, or else never will be."""
-    for pick, result in zip_longest(picks, recorded):
+    for pick, recorded in zip_longest(picks, results):
         if pick.held:
-            experiment = pick.experiment
-            if (count := experiment.pending.pop(pick.arm)) > 1:
-                experiment.pending[pick.arm] = count - 1
-            if not experiment.needs_fit:
-                experiment.sampler = None
-            elif not (result and result[2]):
-                pick.held.add_pending(pick.arm, -1)
+            pick.experiment.learner.release(pick.arm, bool(recorded and recorded.is_new))

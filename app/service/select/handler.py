@@ -7,20 +7,20 @@ from dataclasses import replace
 from time import monotonic
 from typing import Any
 
-import numpy as np
 from typing_extensions import TypedDict
 
+from ...bandit.policies.leader import Leader
 from ...monitoring import DECISIONS
 from ...store.engine.session import StorageError
 from ..access import keyless
 from ..access.keyless import KeylessCaller
 from ..experiments.state import Experiment
-from ..learning.learner import Ranking
+from ..runtime.lookup import Lookup
 from ..runtime.service import Service
 from ..schemas.calls import SelectCall
 from ..schemas.errors import NotKnownHere, Problem, ProblemDocument, unknown_experiment
 from .choose import NeedsFit, pick_each, pick_now, pick_when_ready
-from .draw import UNDRAWN, Pick, Recorded, draw, release
+from .draw import UNDRAWN, Pick, Recorded, rank, release
 from .record import own_arms, record_decisions
 from .unrecorded import Reason
 
@@ -52,9 +52,9 @@ async def select_arms(
     try:
         picks = pick_now(service, call, slots, caller)
     except (NotKnownHere, NeedsFit):
-        picks = await pick_when_ready(service, call, slots, caller)
+        picks = await pick_when_ready(service, call, slots, caller, Lookup(service.writer))
     first = picks[0]
-    recorded: Sequence[Recorded] = ()
+    recorded: Sequence[Recorded | None] = ()
     try:
         if slots and slots > keyless.MOST_SLOTS:
             _check_size(picks)
@@ -75,7 +75,7 @@ async def select_arms(
         release(picks, recorded)
     if recorded[0] is None:
         raise unknown_experiment(call.experiment)
-    if recorded[0][2]:
+    if recorded[0].is_new:
         DECISIONS.inc(len(picks))
     elif caller and caller.address:  # a return visit used none of the rate limit
         service.rate_limits.take_decisions(first.experiment.id, caller.address, -1)
@@ -95,14 +95,14 @@ async def select_many(service: Service, items: list[Any]) -> list[Choice | Failu
     outcomes = await pick_each(service, items)
     picks = [outcome for outcome in outcomes if isinstance(outcome, Pick)]
     due = [pick for pick in picks if not pick.unrecorded]
-    recorded: Sequence[Recorded] = ()
+    recorded: Sequence[Recorded | None] = ()
     try:
         _check_size(picks)
         if due:
             recorded = await service.writer.submit(record_decisions, due)
     finally:
         release(due, recorded)
-    DECISIONS.inc(sum(result[2] for result in recorded if result))
+    DECISIONS.inc(sum(result.is_new for result in recorded if result))
     results = iter(recorded)
     answers: list[Choice | Failure] = []
     for outcome in outcomes:
@@ -139,9 +139,7 @@ async def _serve_unrecorded(
     experiment = first.experiment
     if experiment.config.sticky and first.visitor is not None and reason != "stopped":
         # A price must not change from one page to the next: their own arm, or a steady one.
-        arms = draw(
-            Ranking.by_lifetime(experiment), np.random.default_rng(), first.candidates, 0, None
-        )
+        arms = rank(experiment, Leader(experiment.model, experiment.counts), first.candidates, None)
         if reason != "storage":
             with suppress(StorageError):
                 steady = [replace(first, arm=arms[0])]
@@ -151,9 +149,9 @@ async def _serve_unrecorded(
     return [_unrecorded(service, experiment, arm, reason) for arm in arms]
 
 
-def _recorded(service: Service, experiment: Experiment, recorded: tuple[int, int, bool]) -> Choice:
-    id, arm, _ = recorded
-    return _choice(experiment, arm, service.signer.token(experiment.id, id, arm), None)
+def _recorded(service: Service, experiment: Experiment, recorded: Recorded) -> Choice:
+    token = service.signer.token(experiment.id, recorded.id, recorded.arm)
+    return _choice(experiment, recorded.arm, token, None)
 
 
 def _unrecorded(service: Service, experiment: Experiment, arm: int, reason: Reason) -> Choice:

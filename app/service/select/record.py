@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 
-from ...bandit.periods import period_size
+from ...clock import NEVER
 from ...store.engine.transaction import Transaction
 from ...store.queries import decisions
-from ...store.queries.counters import FOR_EVER, CounterUpdate
+from ...store.queries.counters import CounterUpdate
 from ...store.queries.decisions import Decision
 from ..experiments.state import Experiment
 from .draw import UNDRAWN, Pick, Recorded
@@ -14,16 +14,17 @@ from .streams import draw_in_sequence
 VisitorRef = tuple[int, int, int]
 
 
-def record_decisions(transaction: Transaction, picks: list[Pick]) -> list[Recorded]:
+def record_decisions(transaction: Transaction, picks: list[Pick]) -> list[Recorded | None]:
+    """None for a pick whose experiment has been deleted."""
     counters, now = CounterUpdate(transaction), transaction.now
     experiments = {pick.experiment for pick in picks}
-    alive = counters.load((experiment.id, FOR_EVER) for experiment in experiments)
+    alive = counters.load((experiment.id, NEVER) for experiment in experiments)
     streamed = (
         _draw_streams(transaction, picks, alive) if any(e.sequential for e in experiments) else {}
     )
     visits = _visits(picks) if any(e.config.sticky for e in experiments) else {}
     latest = decisions.find_latest_decisions(transaction, set(visits.values()))
-    results: list[Recorded] = []
+    results: list[Recorded | None] = []
     anonymous, identified, renewed = [], [], set()
     for pick in picks:
         experiment, arm = pick.experiment, streamed.get(pick, pick.arm)
@@ -38,17 +39,17 @@ def record_decisions(transaction: Transaction, picks: list[Pick]) -> list[Record
                 if now > (previous.renewed_at or previous.at):
                     previous.renewed_at = now
                     renewed.add(previous)
-                results.append((previous.id, arm, False))
+                results.append(Recorded(previous.id, arm, False))
                 continue
         id = transaction.last_id = transaction.last_id + 1
-        period = counters.admit(experiment.id, len(experiment.arms), period_size)
+        period = counters.admit(experiment.id, len(experiment.arms))
         at = max(now, previous.at) if previous else now  # their latest, even if the clock went back
         row = experiment.id, id, arm, experiment.counts_on_select, period, at
         if pick.visitor is None:
             anonymous.append(row)
         else:
             identified.append((*row, pick.visitor))
-        results.append((id, arm, True))
+        results.append(Recorded(id, arm, True))
         if experiment.counts_on_select:
             counters.add_impressions(experiment.id, period, arm, 1)
         if visit:
@@ -72,14 +73,14 @@ def own_arms(transaction: Transaction, picks: list[Pick]) -> list[int]:
 
 def _visits(picks: list[Pick]) -> dict[Pick, VisitorRef]:
     return {
-        pick: (pick.experiment.id, pick.visitor, FOR_EVER)
+        pick: (pick.experiment.id, pick.visitor, NEVER)
         for pick in picks
         if pick.visitor is not None and pick.experiment.config.sticky
     }
 
 
 def _may_keep(pick: Pick, arm: int) -> bool:
-    added_elsewhere = arm >= len(pick.experiment.arms)  # this commit's updates will bring it
+    added_elsewhere = arm >= len(pick.experiment.arms)  # the change feed will bring it
     return isinstance(pick.candidates, slice) or added_elsewhere or arm in pick.candidates
 
 

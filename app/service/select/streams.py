@@ -4,11 +4,10 @@ import random
 from functools import lru_cache
 
 import numpy as np
-from pydantic_core import from_json, to_json
 
-from ...bandit.beliefs import Arms
-from ...bandit.evidence import Counts
-from ...bandit.policies import POLICIES, choose
+from ...bandit.arrays import Arms, Counts
+from ...bandit.choice import choose
+from ...bandit.policies import POLICIES
 from ...store.engine.transaction import Transaction
 from ...store.queries import streams
 from ..experiments.state import Experiment, set_counter
@@ -24,17 +23,15 @@ def draw_in_sequence(
     if policy == "uniform":
         generator = random.Random(seed)
         if saved:
-            version, words, spare = from_json(saved)
+            version, words, spare = saved
             generator.setstate((version, tuple(words), spare))
         arms = [int(generator.choice(every_arm[candidates].tolist())) for candidates in calls]
-        streams.save_state(
-            transaction, experiment.id, policy, to_json(generator.getstate()).decode()
-        )
+        streams.save_state(transaction, experiment.id, policy, generator.getstate())
         return arms
 
     rng = _reusable(transaction)
     if saved:
-        rng.set_state(tuple(from_json(saved)))
+        rng.set_state(tuple(saved))
     else:
         rng.seed(seed)
     sampler = POLICIES[policy](experiment.model, _stored_counts(transaction, experiment))
@@ -43,8 +40,7 @@ def draw_in_sequence(
         arms.append(int(every_arm[candidates][choose(sampler, rng, candidates, explore=0)]))
         if experiment.counts_on_select:
             sampler.add_pending(arms[-1])
-    state = to_json(rng.get_state(), fallback=np.ndarray.tolist).decode()
-    streams.save_state(transaction, experiment.id, policy, state)
+    streams.save_state(transaction, experiment.id, policy, rng.get_state())
     return arms
 
 
@@ -57,6 +53,6 @@ def _reusable(owner: Transaction) -> np.random.RandomState:
 def _stored_counts(transaction: Transaction, experiment: Experiment) -> Counts:
     counts = Counts.zeros(len(experiment.arms))
     for row in streams.read_counters(transaction, experiment.id):
-        if row[0] < len(experiment.arms):
+        if row.arm < len(experiment.arms):
             set_counter(counts, row)
     return counts

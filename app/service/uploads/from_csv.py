@@ -65,7 +65,7 @@ def _rewards(service: Service, table: Table, options: UploadOptions) -> Iterator
     for chunk in table:
         tokens, names, ids = (_texts(table, chunk, n) for n in ("decision", "experiment", "id"))
         names, visitors = [name or options.experiment for name in names], chunk["visitor"]
-        may_lack_value = may_lack_value or _any_binary(service, tokens, names, table)
+        may_lack_value = may_lack_value or _any_takes_clicks(service, tokens, names, table)
         if "visitor" in table.found:
             # A list that `assign` wrote has both, and the decision is the more exact.
             visitors = [None if token else v for token, v in zip(tokens, visitors, strict=True)]
@@ -94,7 +94,7 @@ def _require_reward_columns(table: Table, options: UploadOptions) -> None:
         _require(table, "Corrections need their time, so that the latest stands.", "at")
 
 
-def _any_binary(service: Service, tokens: list[Any], names: list[Any], table: Table) -> bool:
+def _any_takes_clicks(service: Service, tokens: list[Any], names: list[Any], table: Table) -> bool:
     """Refuses a file with no values, if its first known experiments all need them."""
     kinds = set()
     for token, name in zip(tokens, names, strict=True):
@@ -102,9 +102,9 @@ def _any_binary(service: Service, tokens: list[Any], names: list[Any], table: Ta
             experiment = service.decision(token)[0] if token else service.catalog.named(name or "")
         except Problem:
             continue
-        if experiment.rule.kind == "binary":
+        if experiment.kind.click_value:
             return True
-        kinds.add(experiment.rule.kind)
+        kinds.add(experiment.kind.name)
     if kinds:
         _require(table, f"Each {min(kinds)} reward needs its amount.", "value")
     return False
@@ -112,8 +112,8 @@ def _any_binary(service: Service, tokens: list[Any], names: list[Any], table: Ta
 
 def _observation_columns(experiment: Experiment) -> list[Column]:
     """A report's other figures, such as the value of its conversions, are ignored."""
-    unused = ("value",) if experiment.rule.kind == "binary" else ("impressions", "successes")
-    return [column for column in OBSERVATION_COLUMNS if column.name not in unused]
+    wanted = ("id", "arm", "at", *experiment.kind.observed_fields)
+    return [column for column in OBSERVATION_COLUMNS if column.name in wanted]
 
 
 def _observations(

@@ -12,7 +12,7 @@ from ...store.queries.counters import CounterUpdate
 from ...store.queries.observations import ArmRef, ObservationRef, Observed
 from ..experiments.state import Experiment
 from ..rewards.record import Status
-from ..rewards.validate import check_not_future, checked_value
+from ..rewards.validate import check_not_future
 from ..schemas.errors import Problem, invalid, quoted, unknown_experiment
 
 MOST_IMPRESSIONS = 10**15  # of one arm: floats count exactly to nine times this
@@ -57,32 +57,17 @@ class ObservationValidator:
 
 def _observation(experiment: Experiment, row: Sequence[Any], now: int) -> Observation:
     id, name, impressions, successes, value, at, whole_day, replace = row
-    arm, kind = experiment.position_of(name, "arm"), experiment.rule.kind
+    arm = experiment.position_of(name, "arm")
     if id is None and at is None:
         raise invalid("id: an observation needs id or at, so that a repeat counts once.")
     if at is not None:
         check_not_future(at, whole_day, now)
     if at is not None and at < 0:
         raise invalid("at: is before 1970. Correct it.")
-    if kind != "binary":
-        if impressions is not None or successes is not None:
-            raise invalid(
-                f"impressions: {experiment.name} has {kind} rewards, so send a row for each "
-                "visit, with its value."
-            )
-        impressions, value = 1, checked_value(experiment, value)
-    elif impressions is None or successes is None or value is not None:
-        raise invalid(
-            f"{'impressions' if impressions is None else 'successes'}: {experiment.name} has "
-            "binary rewards, so a row needs impressions and successes, and no value."
-        )
-    elif successes > impressions:
-        raise invalid(
-            f"successes: {successes:,} is more than the {impressions:,} impressions. Check that "
-            "the two are not swapped."
-        )
-    else:
-        value = float(successes)
+    try:
+        impressions, value = experiment.kind.observed(impressions, successes, value)
+    except ValueError as error:
+        raise invalid(str(error).format(experiment.name)) from None
     key = f"@{arm} {at}" if id is None else f"#{id}"
     return Observation(experiment, key, arm, at, impressions, value, replace)
 
@@ -95,8 +80,8 @@ class ObservationRecorder:
     ) -> None:
         self._now, self._counters = transaction.now, CounterUpdate(transaction)
         self._transaction = transaction
-        self._rules = {row.experiment.id: row.experiment.rule for row in rows}
-        self._alive = self._counters.load((id, self._now) for id in self._rules)
+        self._kinds = {row.experiment.id: row.experiment.kind for row in rows}
+        self._alive = self._counters.load((id, self._now) for id in self._kinds)
         self._stored: dict[ObservationRef, Observed] = {}
         self._changed: dict[ObservationRef, Observed] = {}
         sources = [transaction, dry_run] if dry_run else [transaction]
@@ -148,16 +133,14 @@ class ObservationRecorder:
         observations.save_dry_run_impressions(dry_run, self._impressions)
 
     def _count(self, row: Observed, period: int, sign: int) -> None:
-        rule = self._rules[row.experiment]
-        value, times = (1.0, int(row.value)) if rule.kind == "binary" else (row.value, 1)
+        kind = self._kinds[row.experiment]
+        value, times = kind.rewards_in(row.value)
         self._counters.add_impressions(row.experiment, period, row.arm, sign * row.impressions)
-        self._counters.add_reward(rule, row.experiment, period, row.arm, value, sign * times)
+        self._counters.add_reward(kind, row.experiment, period, row.arm, value, sign * times)
 
 
 def _conflict(experiment: Experiment, old: Observed) -> Problem:
-    held = f"{old.value:.15g}"
-    if experiment.rule.kind == "binary":
-        held += f" successes in {old.impressions} impressions"
+    held = experiment.kind.describe(old.impressions, old.value)
     field, same = ("id", "this id") if old.key[0] == "#" else ("at", "this time")
     return Problem(
         "conflict",

@@ -19,6 +19,7 @@ from ...store.queries.dry_run import open_dry_run_log
 from ..experiments.state import Experiment
 from ..rewards.record import RewardRecorder, Status
 from ..rewards.validate import SentReward, validate_uploaded_reward
+from ..runtime.lookup import Lookup
 from ..runtime.service import Service
 from ..runtime.yielding import yield_to_others
 from ..schemas.errors import NotKnownHere, Problem, invalid
@@ -96,12 +97,12 @@ async def upload(
     if run.tried_corrections:
         receipt["note"] = CORRECTIONS
     # A few rewards at a time come from a program's loop, which a fit after each would slow down.
-    worth = (
+    selects = (
         receipt["counted"]
         if upload_type == "rewards" and receipt["counted"] < FIRST_SLICE
         else None
     )
-    await service.fitter.catch_up(run.touched, worth)
+    await service.fitter.catch_up(run.touched, selects)
     return receipt
 
 
@@ -128,7 +129,7 @@ async def _spooled(
 class _Run:
     def __init__(self, service: Service, method: Method, dry_run: Session | None) -> None:
         self._service, self._method, self._dry_run = service, method, dry_run
-        self._caught_up = self.tried_corrections = False
+        self._lookup, self.tried_corrections = Lookup(service.writer), False
         self._size = FIRST_SLICE
         self.tally = Tally()
         self.touched: set[Experiment] = set()
@@ -140,28 +141,26 @@ class _Run:
             await yield_to_others()
 
     async def _outcomes(self, rows: list[Any]) -> Outcomes:
-        checked = self._check(rows)
+        checked = await self._check(rows)
         sound = [each for each in checked if not isinstance(each, Problem)]
-        faulty = len(sound) < len(rows)
-        if faulty and not self._caught_up and any(isinstance(c, NotKnownHere) for c in checked):
-            self._caught_up = True
-            await self._service.writer.refresh()
-            return await self._outcomes(rows)
         if not sound:
             return checked
         outcomes = await (
             self._try_out(sound, self._dry_run) if self._dry_run else self._write(sound)
         )
-        if not faulty:
+        if len(sound) == len(rows):
             return outcomes
-        settled = iter(outcomes)
-        return [each if isinstance(each, Problem) else next(settled) for each in checked]
+        judged = iter(outcomes)
+        return [each if isinstance(each, Problem) else next(judged) for each in checked]
 
-    def _check(self, rows: list[Any]) -> list[Any]:
+    async def _check(self, rows: list[Any]) -> list[Any]:
         check, now, checked = self._method.check, self._service.clock(), []
         for row in rows:
             try:
-                checked.append(check(row, now))
+                try:
+                    checked.append(check(row, now))
+                except NotKnownHere:
+                    checked.append(await self._lookup.find(partial(check, row, now)))
             except Problem as problem:
                 checked.append(problem.with_traceback(None))
         return checked

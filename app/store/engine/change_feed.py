@@ -1,45 +1,54 @@
 """The change feed: what was written since a revision, as absolute values for a worker."""
 
-from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from itertools import starmap
+from typing import Any, NamedTuple, TypeVar
 
-from sqlalchemy import Table, select
+from sqlalchemy import Select, Subquery, Table, select
 
 from .. import tables
+from ..rows import ARM_COLUMNS, COUNTER_COLUMNS, Arm, CounterRow, ExperimentRow, KeyRow
 from .session import Session
 from .statements import Statement, lookup
+
+T = TypeVar("T")
 
 
 class Updates(NamedTuple):
     revision: int
-    counters: Sequence[tuple[Any, ...]] = ()
-    experiments: Sequence[tuple[Any, ...]] = ()
-    arms: Sequence[tuple[Any, ...]] = ()
-    keys: Sequence[tuple[Any, ...]] = ()
+    counters: Sequence[CounterRow] = ()
+    experiments: Sequence[ExperimentRow] = ()
+    arms: Sequence[Arm] = ()
+    keys: Sequence[KeyRow] = ()
     grown: Collection[int] = ()  # experiments in which this worker has just opened a period
 
 
-def _changed(table: Table) -> Statement:
-    wanted = [column for column in table.c if column.name != "revision"]
-    return lookup(
-        [table.c.revision],
-        lambda given: select(*wanted).where(table.c.revision > select(given).scalar_subquery()),
-    )
+def _changed(table: Table, names: Sequence[str]) -> Statement:
+    def build(given: Subquery) -> Select[*tuple[Any, ...]]:
+        return select(*table.c[*names]).where(table.c.revision > select(given).scalar_subquery())
+
+    return lookup([table.c.revision], build)
 
 
-COUNTERS = _changed(tables.counters)
-DEFINITIONS = [_changed(tables.experiments), _changed(tables.arms), _changed(tables.keys)]
+_COUNTERS = _changed(tables.counters, COUNTER_COLUMNS)
+_EXPERIMENTS = _changed(tables.experiments, ExperimentRow._fields)
+_ARMS = _changed(tables.arms, ARM_COLUMNS)
+_KEYS = _changed(tables.keys, KeyRow._fields)
 
 
 def read_updates(session: Session, since: int, revision: int, edited: int) -> Updates:
     """`revision` and `edited` are the head's, in the session's snapshot."""
+
+    def read(statement: Statement, decode: Callable[..., T]) -> list[T]:
+        return list(starmap(decode, session.fetch(statement, [(since,)])))
+
     if revision == since:
         return Updates(revision)
-    counters = session.fetch(COUNTERS, [(since,)])
+    counters = read(_COUNTERS, CounterRow.decode)
     if edited <= since:
         return Updates(revision, counters)
-    experiments, arms, keys = (session.fetch(query, [(since,)]) for query in DEFINITIONS)
-    return Updates(revision, counters, experiments, arms, keys)
+    experiments = read(_EXPERIMENTS, ExperimentRow.decode)
+    return Updates(revision, counters, experiments, read(_ARMS, Arm.decode), read(_KEYS, KeyRow))
 
 
 def poll(session: Session, since: int) -> Updates:

@@ -6,13 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ...limits import LARGE_ITEMS_PER_GROUP, MOST_QUEUED, SMALL_WRITE_ITEMS
 from .session import StorageError
 from .transaction import Transaction
 
 Apply = Callable[[Transaction, list[Any]], Sequence[Any]]
-
-BULK_ITEMS = 20  # a write with more items than a slate yields to the smaller ones
-BULK_ITEMS_PER_GROUP = 2000
 
 
 @dataclass(slots=True, eq=False)
@@ -35,36 +33,38 @@ class Queue:
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self.turned_away = 0
-        self._quick: list[Write] = []
-        self._bulk: deque[Write] = deque()
+        self._small: list[Write] = []
+        self._large: deque[Write] = deque()
 
     def __len__(self) -> int:
-        return len(self._quick) + len(self._bulk)
+        return len(self._small) + len(self._large)
 
     def put(self, write: Write, keyless: bool) -> None:
-        if len(self._quick) + len(self._bulk) >= (self._limit // 2 if keyless else self._limit):
+        if len(self._small) + len(self._large) >= (self._limit // 2 if keyless else self._limit):
             self.turned_away += 1
             raise StorageError("too many writes are waiting")
-        (self._bulk if len(write.items) > BULK_ITEMS else self._quick).append(write)
+        (self._large if len(write.items) > SMALL_WRITE_ITEMS else self._small).append(write)
 
     def put_back(self, group: list[Write]) -> None:
-        self._quick[:0] = [write for write in group if len(write.items) <= BULK_ITEMS]
-        self._bulk.extendleft(write for write in group[::-1] if len(write.items) > BULK_ITEMS)
+        self._small[:0] = [write for write in group if len(write.items) <= SMALL_WRITE_ITEMS]
+        self._large.extendleft(
+            write for write in group[::-1] if len(write.items) > SMALL_WRITE_ITEMS
+        )
 
     def take_group(self) -> list[Write]:
-        """All the small writes, and only so much bulk that the next ones will not wait long."""
-        group, self._quick = self._quick, []
-        room = BULK_ITEMS_PER_GROUP
-        while self._bulk and room > 0:
-            group.append(self._bulk.popleft())
+        """The small writes, and only so many large ones that the next ones will not wait long."""
+        group, self._small = self._small[:MOST_QUEUED], self._small[MOST_QUEUED:]
+        room = LARGE_ITEMS_PER_GROUP
+        while self._large and room > 0:
+            group.append(self._large.popleft())
             room -= len(group[-1].items)
         return group
 
     def withdraw_overdue(self, now: float) -> list[Write]:
-        overdue = [write for write in (*self._quick, *self._bulk) if write.deadline <= now]
+        overdue = [write for write in (*self._small, *self._large) if write.deadline <= now]
         if overdue:
-            self._quick = [write for write in self._quick if write.deadline > now]
-            self._bulk = deque(write for write in self._bulk if write.deadline > now)
+            self._small = [write for write in self._small if write.deadline > now]
+            self._large = deque(write for write in self._large if write.deadline > now)
         return overdue
 
 

@@ -7,9 +7,9 @@ from contextlib import suppress
 from typing import Any, cast
 
 from pydantic_core import from_json, to_json
-from sqlalchemy import Engine, Select
+from sqlalchemy import Engine
 
-from .statements import Statement, packed
+from .statements import Statement
 
 Rows = Sequence[Sequence[Any]]
 
@@ -48,10 +48,11 @@ class Session:
         found: list[tuple[Any, ...]] = self._run_on_json(statement, rows).fetchall()
         return found
 
-    def fetch_packed(self, query: Select[*tuple[Any, ...]]) -> list[list[Any]]:
-        """For long answers read in a thread. SQLite rounds their floats to 15 digits."""
-        rows: list[list[Any]] = from_json(self.execute(packed(self.dialect, query)).scalar_one())
-        return rows
+    def fetch_packed(self, statement: Statement, rows: Rows) -> list[list[Any]]:
+        """For a statement made with `pack`. SQLite rounds its floats to 15 digits."""
+        [(text,)] = self.fetch(statement, rows)
+        found: list[list[Any]] = from_json(text)
+        return found
 
     def write(self, statement: Statement, rows: Rows) -> None:
         if rows and self.sqlite:

@@ -23,8 +23,23 @@ from sqlalchemy import (
     select,
 )
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
 
 Expression = ColumnElement[Any]
+
+
+class exact(FunctionElement[Any]):
+    """A float for a packed answer. It comes as text from SQLite, whose JSON would round it."""
+
+    inherit_cache = True
+
+
+@compiles(exact)
+def _exact(element: exact, compiler: SQLCompiler, **options: Any) -> str:
+    value = compiler.process(element.clauses, **options)
+    return f"nullif(quote({value}), 'NULL')" if compiler.dialect.name == "sqlite" else value
 
 
 class Statement:
@@ -60,9 +75,16 @@ def _inputs(dialect: Dialect, columns: Sequence[Expression]) -> dict[str, Expres
     return dict(_given(dialect, columns).c.items())
 
 
-def lookup(given: Sequence[Expression], build: Callable[[Subquery], ClauseElement]) -> Statement:
+def lookup(
+    given: Sequence[Expression], build: Callable[[Subquery], Any], *, pack: bool = False
+) -> Statement:
     """A query that `build` makes from a table of the rows passed in."""
-    return Statement(lambda dialect: build(_given(dialect, given)))
+
+    def whole(dialect: Dialect) -> ClauseElement:
+        query = build(_given(dialect, given))
+        return _packed(dialect, query) if pack else query
+
+    return Statement(whole)
 
 
 def matching(
@@ -70,13 +92,11 @@ def matching(
 ) -> Statement:
     """The `wanted` columns of the rows whose `keys` equal those of a row passed in."""
 
-    def build(dialect: Dialect) -> ClauseElement:
-        given = _given(dialect, keys)
+    def build(given: Subquery) -> ClauseElement:
         same = and_(*(key == given.c[key.name] for key in keys))
-        query = select(*wanted).join_from(given, keys[0].table, same)
-        return packed(dialect, query) if pack else query
+        return select(*wanted).join_from(given, keys[0].table, same)
 
-    return Statement(build)
+    return lookup(keys, build, pack=pack)
 
 
 def delete(keys: Sequence[Expression]) -> Statement:
@@ -124,7 +144,7 @@ def update(table: Table, names: Sequence[str]) -> Statement:
     return Statement(build)
 
 
-def packed(dialect: Dialect, query: Select[*tuple[Any, ...]]) -> Select[str]:
+def _packed(dialect: Dialect, query: Select[*tuple[Any, ...]]) -> Select[str]:
     """`query`'s rows, in no set order, as one JSON text.
 
     A thread that fetches row by row waits for the GIL after each, for seconds on a busy server.

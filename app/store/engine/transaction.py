@@ -7,12 +7,12 @@ from pathlib import Path
 
 from sqlalchemy import BigInteger, Engine, Subquery, Update, case, column, select
 
+from ...limits import IDS_PER_TRANSACTION
 from ..tables import commits, head
 from .database import HANG_SECONDS, WAL_BYTES
 from .session import Session
 from .statements import insert, lookup, matching
 
-IDS_PER_TRANSACTION = 1 << 18
 SQLITE_SETUP = ("PRAGMA busy_timeout=0", "PRAGMA cache_size=-16000")
 POSTGRES_SETUP = (
     # Every statement here goes by key. Plans are kept, and one made while a table was small
@@ -71,7 +71,7 @@ class Transaction(Session):
                 raise Busy from None
             raise
         self.now = self._clock()
-        step = IDS_PER_TRANSACTION + random.getrandbits(18)
+        step = IDS_PER_TRANSACTION + random.randrange(IDS_PER_TRANSACTION)
         [(self.revision, self.edited)] = self.fetch(ADVANCE, [(self.now << 10, step)])
         self.last_id = self.revision
         self.grown: set[int] = set()
@@ -88,7 +88,7 @@ class Transaction(Session):
         self.begin()
         found = self.fetch(_LAST_COMMIT, [(self._writer,)])
         self.roll_back()
-        return found[0][0] if found else None
+        return next((revision for (revision,) in found), None)
 
     def stamp_edit(self) -> int:
         """The stamp for a changed experiment, arm or key."""

@@ -8,6 +8,7 @@ from functools import partial
 from time import monotonic
 from typing import Any, TypeVar
 
+from ...limits import IDS_PER_TRANSACTION
 from ...monitoring import COMMIT_SECONDS, QUEUE_DEPTH
 from .change_feed import Updates, poll, read_updates
 from .connection import Connection
@@ -195,6 +196,7 @@ class Writer:
     ) -> tuple[list[Sequence[Any]], Updates]:
         transaction.begin()
         results = apply_group(transaction, group)
+        assert transaction.last_id - transaction.revision < IDS_PER_TRANSACTION
         updates = read_updates(
             transaction, self._revision, transaction.revision, transaction.edited
         )

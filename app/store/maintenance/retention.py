@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from sqlalchemy import Table, select
 
+from ...bandit.model import Kind
 from ..engine.session import Session
 from ..engine.statements import insert
 from ..engine.transaction import Transaction
-from ..queries.totals import Rule, Sums, Totals
 from ..tables import archived, decisions, events
+from ..totals import Totals
 from .deletion import SLICE
 
 _SAVE_ARCHIVED = insert(archived, archived.c.keys(), replace=["impressions", "hits", "sums"])
@@ -19,9 +20,7 @@ def read_totals(session: Session, table: Table, experiment: int) -> dict[int, To
     """By arm, from `counters` or `archived`."""
     totals: dict[int, Totals] = defaultdict(Totals)
     for row in session.execute(select(table).filter_by(experiment=experiment)):
-        totals[row.arm] = Totals(
-            row.impressions, row.hits, Sums.parse(row.sums) if row.sums else None
-        )
+        totals[row.arm] = Totals.decode(row.impressions, row.hits, row.sums)
     return totals
 
 
@@ -32,7 +31,7 @@ def has_decision_before(session: Session, experiment: int, before: int) -> bool:
 
 class Pruning(NamedTuple):
     experiment: int
-    rule: Rule
+    kind: Kind
     after: int
     before: int
 
@@ -42,7 +41,7 @@ def prune(transaction: Transaction, parts: list[Pruning]) -> list[int | None]:
 
 
 def _prune_slice(
-    transaction: Transaction, experiment: int, rule: Rule, after: int, before: int
+    transaction: Transaction, experiment: int, kind: Kind, after: int, before: int
 ) -> int | None:
     """Archive decisions past the id `after` that were last used before this time.
 
@@ -54,7 +53,8 @@ def _prune_slice(
     old = [row for row in rows if (row.renewed_at or row.at) < before]
     totals = read_totals(transaction, archived, experiment)
     for row in old:
-        totals[row.arm].add(rule, row.value, int(row.seen))
+        totals[row.arm].impressions += row.seen
+        totals[row.arm].add_rewards(kind, row.value, 1)
     ids = [row.id for row in old]
     transaction.execute(decisions.delete().where(own, decisions.c.id.in_(ids)))
     # Senders' own ids stay, or one sent again could credit its visitor's next decision.

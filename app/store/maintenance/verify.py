@@ -1,26 +1,25 @@
 """Adding the log up again, to see that the counters equal it."""
 
-import json
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import astuple
 
 from sqlalchemy import func, select
 
+from ...bandit.kinds import kind_of
+from ...bandit.model import Kind
 from ..engine.session import Session
-from ..queries.totals import Rule, Sums, Totals
-from ..tables import archived, arms, cells, counters, decisions, experiments, observations
+from ..queries.definitions import list_experiments
+from ..tables import archived, arms, cells, counters, decisions, observations
+from ..totals import Sums, Totals
 from .retention import read_totals
 
 
 def differences(session: Session) -> Iterator[str]:
     """A line for each arm whose counts disagree. Reads one snapshot, so servers may be running."""
     session.begin_reading()
-    live = select(experiments).where(experiments.c.name.is_not(None)).order_by(experiments.c.name)
-    for experiment in session.execute(live).all():
-        reward = json.loads(experiment.settings)["reward"]
-        logged = _sum_of_log(session, experiment.id, Rule(reward["kind"], reward["cap"]))
+    for experiment in list_experiments(session):
+        logged = _sum_of_log(session, experiment.id, kind_of(experiment.settings["reward"]))
         counted = read_totals(session, counters, experiment.id)
         by_period = _sum_of_periods(session, experiment.id)
         names = select(arms.c.position, arms.c.name).filter_by(experiment=experiment.id)
@@ -32,22 +31,21 @@ def differences(session: Session) -> Iterator[str]:
                 yield f"{place}: the periods have {by_period[arm]}, but the log has {logged[arm]}"
 
 
-def _sum_of_log(session: Session, experiment: int, rule: Rule) -> dict[int, Totals]:
+def _sum_of_log(session: Session, experiment: int, kind: Kind) -> dict[int, Totals]:
     totals = read_totals(session, archived, experiment)
     alike = decisions.c.arm, decisions.c.value
     query = select(*alike, func.count()).filter_by(experiment=experiment, seen=True)
     for arm, value, times in session.execute(query.group_by(*alike)):
-        totals[arm].add(rule, value, times)
+        totals[arm].impressions += times
+        totals[arm].add_rewards(kind, value, times)
     alike = observations.c.arm, observations.c.value
     observed = select(*alike, func.count(), func.sum(observations.c.impressions))
     for arm, value, times, impressions in session.execute(
         observed.filter_by(experiment=experiment).group_by(*alike)
     ):
-        if rule.kind == "binary":
-            totals[arm].impressions += int(impressions)
-            totals[arm].hits += int(value) * times
-        else:
-            totals[arm].add(rule, value, times)
+        value, each = kind.rewards_in(value)
+        totals[arm].impressions += int(impressions)
+        totals[arm].add_rewards(kind, value, each * times)
     return totals
 
 
@@ -59,7 +57,7 @@ def _sum_of_periods(session: Session, experiment: int) -> dict[int, Totals]:
 
 def _agree(one: Totals, other: Totals) -> bool:
     """Sums are compared as floats, since their 120th digit can depend on the order of adding."""
-    sums = (astuple(totals.sums or Sums()) for totals in (one, other))
+    sums = ((totals.sums or Sums()).values for totals in (one, other))
     return (one.impressions, one.hits) == (other.impressions, other.hits) and all(
         math.isclose(a, b, rel_tol=1e-14, abs_tol=1e-80) for a, b in zip(*sums, strict=True)
     )

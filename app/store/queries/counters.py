@@ -1,19 +1,20 @@
 """Keeps the counters, in total and per period, in step with what a transaction logs."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import Select, Subquery, and_, func, select
 
+from ...bandit.arrays import HITS, IMPRESSIONS, TOTAL
+from ...bandit.model import Kind
+from ...bandit.periods import LONGEST_PERIOD, period_size
+from ...clock import NEVER
 from ..engine.statements import insert, lookup, matching, update
 from ..engine.transaction import Transaction
 from ..tables import cells, counters, experiments, periods
-from .totals import Rule, Sums
-
-HOUR = 3600 * 10**6
-FOR_EVER = 2**62
+from ..totals import Sums
 
 
 @dataclass(slots=True)
@@ -58,23 +59,29 @@ class CounterUpdate:
         self._found: dict[tuple[int, int], Period | None] = {}
         self._periods: dict[int, dict[int, Period]] = defaultdict(dict)
         self._cells: dict[tuple[int, int, int], list[float]] = defaultdict(lambda: [0, 0, 0.0])
-        self._amounts: dict[tuple[int, int], list[tuple[Rule, float, int]]] = defaultdict(list)
+        self._amounts: dict[tuple[int, int], list[tuple[tuple[float, ...], int]]] = defaultdict(
+            list
+        )
 
     def load(self, moments: Iterable[tuple[int, int]]) -> set[int]:
         """Fetch the period at each (experiment, time). Returns the experiments that still exist."""
-        for experiment, at, *row in self._transaction.fetch(_PERIOD_AT, list(moments)):
+        for experiment, at, start, *rest in self._transaction.fetch(_PERIOD_AT, list(moments)):
             known = self._periods[experiment]
-            period = None if row[0] is None else known.setdefault(row[0], Period(*row))
+            period = None if start is None else known.setdefault(start, Period(start, *rest))
             self._found[experiment, at] = period
         return set(self._periods)
 
-    def admit(self, experiment: int, arms: int, size: Callable[[int, int], int]) -> int:
-        """The period of a new decision, once FOR_EVER is loaded. A full or old one gives way."""
-        period, now = self._found[experiment, FOR_EVER], self._transaction.now
-        if period is None or period.made >= period.closes_at or now - period.start >= HOUR:
+    def admit(self, experiment: int, arms: int) -> int:
+        """The period of a new decision, once NEVER is loaded. A full or old one gives way."""
+        period, now = self._found[experiment, NEVER], self._transaction.now
+        if (
+            period is None
+            or period.made >= period.closes_at
+            or now - period.start >= LONGEST_PERIOD
+        ):
             start, made = (max(now, period.finish + 1), period.made) if period else (now, 0)
-            period = Period(start, start, made, made + size(made, arms))
-            self._found[experiment, FOR_EVER] = self._periods[experiment][start] = period
+            period = Period(start, start, made, made + period_size(made, arms))
+            self._found[experiment, NEVER] = self._periods[experiment][start] = period
             self._transaction.grown.add(experiment)
         period.made += 1
         if now > period.finish:
@@ -83,9 +90,9 @@ class CounterUpdate:
 
     def place(self, experiment: int, at: int) -> int:
         """The period of an observation, once `at` is loaded. Place the earliest first."""
-        known, hour = self._periods[experiment], at - at % HOUR
+        known, hour = self._periods[experiment], at - at % LONGEST_PERIOD
         period = self._found[experiment, at]
-        if period is None or (at > period.finish and at - period.start >= HOUR):
+        if period is None or (at > period.finish and at - period.start >= LONGEST_PERIOD):
             start, made = (max(hour, period.finish + 1), period.made) if period else (hour, 0)
             period = known.setdefault(start, Period(start, at, made, made))
             self._transaction.grown.add(experiment)
@@ -99,27 +106,27 @@ class CounterUpdate:
         return period.start
 
     def add_impressions(self, experiment: int, period: int, arm: int, count: int) -> None:
-        self._cells[experiment, period, arm][0] += count
+        self._cells[experiment, period, arm][IMPRESSIONS] += count
 
     def add_reward(
-        self, rule: Rule, experiment: int, period: int, arm: int, value: float | None, times: int
+        self, kind: Kind, experiment: int, period: int, arm: int, value: float | None, times: int
     ) -> None:
         """Count a reward `times` times; a negative number takes it back."""
-        counted = rule.counted(value)
+        counted = kind.counted(value)
         if counted is not None:
             cell = self._cells[experiment, period, arm]
-            cell[1] += times
-            cell[2] += times * counted
-            if rule.kind != "binary":
-                self._amounts[experiment, arm].append((rule, counted, times))
+            cell[HITS] += times
+            cell[TOTAL] += times * counted
+            if numbers := kind.summed(counted):
+                self._amounts[experiment, arm].append((numbers, times))
 
     def flush(self) -> None:
         transaction, revision = self._transaction, self._transaction.revision
         totals: dict[tuple[int, int], list[float]] = defaultdict(lambda: [0, 0])
         for (experiment, _, arm), (impressions, hits, _) in self._cells.items():
             total = totals[experiment, arm]
-            total[0] += impressions
-            total[1] += hits
+            total[IMPRESSIONS] += impressions
+            total[HITS] += hits
         spans = [
             (experiment, period.start, period.finish, period.made, period.closes_at, revision)
             for experiment, known in self._periods.items()

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
+from itertools import starmap
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import Select, Subquery, and_, case, func, select
+from sqlalchemy import BigInteger, Select, Subquery, and_, column, func, select
 
 from ..engine.session import Rows, Session
-from ..engine.statements import insert, lookup, matching, update
+from ..engine.statements import exact, insert, lookup, matching, update
 from ..tables import decisions, events
 
 Ref = tuple[int, int]  # experiment and decision
@@ -42,6 +43,19 @@ class Event:
     corrected_at: int | None = None
 
 
+class Logged(NamedTuple):
+    """A decision as the export gives it."""
+
+    id: int
+    arm: int
+    at: int
+    seen: int
+    value: float | str | None
+    rewarded_at: int | None
+    visitor: int | None
+
+
+PAGE_ROWS = 2000
 _DECISION = [decisions.c[field.name] for field in fields(Decision)]
 _CHANGING = ["seen", "renewed_at", "rewarded_at", "value", "first_value", "corrected_at"]
 _EVENT = [field.name for field in fields(Event)]
@@ -61,6 +75,18 @@ def _latest(given: Subquery) -> Select[*tuple[Any, ...]]:
     return select(given.c.visitor, given.c.at, *_DECISION).join_from(given, decisions, found)
 
 
+def _page(given: Subquery) -> Select[*tuple[Any, ...]]:
+    # As scalars, so that the planner sees a range of the key and needs no sort.
+    experiment, after, last = (select(c).scalar_subquery() for c in select(given).cte().c)
+    wanted = [
+        exact(c).label(c.name) if c.name == "value" else c for c in decisions.c[*Logged._fields]
+    ]
+    own = decisions.c.experiment == experiment, decisions.c.id > after, decisions.c.id <= last
+    return select(*wanted).where(*own).order_by(decisions.c.id).limit(PAGE_ROWS)
+
+
+_BOUNDS = [column(name, BigInteger) for name in ("experiment", "after", "last")]
+_PAGE = lookup(_BOUNDS, _page, pack=True)
 _NEW = ["experiment", "id", "arm", "seen", "period", "at"]
 _ADD_ANONYMOUS, _ADD_VISITS = insert(decisions, _NEW), insert(decisions, [*_NEW, "visitor"])
 _BY_ID = matching([decisions.c.experiment, decisions.c.id], _DECISION)
@@ -69,7 +95,7 @@ _SAVE_DECISIONS = update(decisions, _CHANGING)
 _SAVE_DRY_RUN = insert(decisions, [column.name for column in _DECISION], replace=_CHANGING)
 _BY_KEY = matching([events.c.experiment, events.c.key], list(events.c))
 _BY_DECISION = matching([events.c.experiment, events.c.decision], list(events.c))
-_SAVE_EVENTS = insert(events, _EVENT, replace=_EVENT[3:])
+_SAVE_EVENTS = insert(events, _EVENT, replace=["value", "first_value", "corrected_at"])
 
 
 def add_decisions(session: Session, anonymous: Rows, visits: Rows) -> None:
@@ -79,7 +105,8 @@ def add_decisions(session: Session, anonymous: Rows, visits: Rows) -> None:
 
 
 def find_decisions(session: Session, refs: Iterable[Ref]) -> dict[Ref, Decision]:
-    return {(row[0], row[1]): Decision(*row) for row in session.fetch(_BY_ID, list(refs))}
+    found = starmap(Decision, session.fetch(_BY_ID, list(refs)))
+    return {(decision.experiment, decision.id): decision for decision in found}
 
 
 def find_latest_decisions(
@@ -87,7 +114,10 @@ def find_latest_decisions(
 ) -> dict[tuple[int, int, int], Decision]:
     """For each (experiment, visitor, time), that visitor's last decision up to then."""
     rows = session.fetch(_BY_VISITOR, list(wanted))
-    return {(row[2], row[0], row[1]): Decision(*row[2:]) for row in rows}
+    return {
+        (experiment, visitor, at): Decision(experiment, *rest)
+        for visitor, at, experiment, *rest in rows
+    }
 
 
 def save_decisions(session: Session, changed: Iterable[Decision]) -> None:
@@ -103,23 +133,16 @@ def last_decision(session: Session, experiment: int) -> int:
     return session.execute(query).scalar() or 0
 
 
-def page_of_decisions(
-    session: Session, experiment: int, after: int, last: int, size: int
-) -> list[list[Any]]:
-    """Rows of id, arm, at, seen, value (perhaps as text), rewarded_at and visitor, by id."""
-    c = decisions.c
-    # Quoting keeps the digits that SQLite's JSON would round away.
-    value = case((c.value.is_not(None), func.quote(c.value))) if session.sqlite else c.value
-    query = select(c.id, c.arm, c.at, c.seen, value.label("value"), c.rewarded_at, c.visitor)
-    query = query.where(c.experiment == experiment, c.id > after, c.id <= last)
-    return sorted(session.fetch_packed(query.order_by(c.id).limit(size)))
+def page_of_decisions(session: Session, experiment: int, after: int, last: int) -> list[Logged]:
+    """Those with ids past `after` and up to `last`, in order, but no more than a page."""
+    return list(map(Logged._make, sorted(session.fetch_packed(_PAGE, [(experiment, after, last)]))))
 
 
 def find_events(
     session: Session, keys: Sequence[tuple[int, str]] = (), of_decisions: Sequence[Ref] = ()
 ) -> dict[tuple[int, str], Event]:
     rows = session.fetch(_BY_KEY, keys) + session.fetch(_BY_DECISION, of_decisions)
-    return {(row[0], row[1]): Event(*row) for row in rows}
+    return {(event.experiment, event.key): event for event in starmap(Event, rows)}
 
 
 def save_events(session: Session, changed: Iterable[Event]) -> None:

@@ -1,4 +1,4 @@
-"""Writing experiments, arms and keys."""
+"""Reading and writing experiments, arms and keys."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,36 +8,51 @@ from sqlalchemy import func, select
 from ..engine.session import Session
 from ..engine.statements import insert
 from ..engine.transaction import Transaction
+from ..rows import ARM_COLUMNS, Arm, ExperimentRow, to_json_text
 from ..tables import arms, counters, experiments, keys
 
-_SAVE_ARMS = insert(arms, arms.c.keys(), replace=arms.c.keys()[3:])
+_SAVE_ARMS = insert(arms, [*ARM_COLUMNS, "revision"], replace=[*ARM_COLUMNS[3:], "revision"])
+_EXPERIMENTS = select(*experiments.c[*ExperimentRow._fields])
 
 
-def find_experiment(session: Session, name: str) -> Sequence[Any] | None:
-    """Its id and its settings."""
-    query = select(experiments.c.id, experiments.c.settings).filter_by(name=name)
-    return session.execute(query).first()
+def find_experiment(session: Session, name: str) -> ExperimentRow | None:
+    row = session.execute(_EXPERIMENTS.filter_by(name=name)).first()
+    return ExperimentRow.decode(*row) if row else None
 
 
-def add_experiment(transaction: Transaction, id: int, name: str, settings: str) -> None:
-    row = {"id": id, "name": name, "settings": settings, "created_at": transaction.now}
-    transaction.execute(experiments.insert(), row | {"revision": transaction.stamp_edit()})
+def list_experiments(session: Session) -> list[ExperimentRow]:
+    query = _EXPERIMENTS.where(experiments.c.name.is_not(None)).order_by(experiments.c.name)
+    return [ExperimentRow.decode(*row) for row in session.execute(query)]
 
 
-def change_experiment(transaction: Transaction, experiment: int, **values: str | None) -> None:
+def add_experiment(transaction: Transaction, id: int, name: str, settings: dict[str, Any]) -> None:
+    row = {"id": id, "name": name, "settings": to_json_text(settings)}
+    stamps = {"created_at": transaction.now, "revision": transaction.stamp_edit()}
+    transaction.execute(experiments.insert(), row | stamps)
+
+
+def save_settings(transaction: Transaction, experiment: int, settings: dict[str, Any]) -> None:
+    _change(transaction, experiment, settings=to_json_text(settings))
+
+
+def leave_tombstone(transaction: Transaction, experiment: int) -> None:
+    _change(transaction, experiment, name=None, settings="{}")
+
+
+def _change(transaction: Transaction, experiment: int, **values: str | None) -> None:
     change = experiments.update().filter_by(id=experiment)
     transaction.execute(change.values(**values, revision=transaction.stamp_edit()))
 
 
-def save_arms(transaction: Transaction, experiment: int, rows: Sequence[Sequence[Any]]) -> None:
-    """Each row holds the table's columns from `position` to `ends_at`."""
+def save_arms(transaction: Transaction, changed: Sequence[Arm]) -> None:
     revision = transaction.stamp_edit()
-    transaction.write(_SAVE_ARMS, [(experiment, *row, revision) for row in rows])
+    transaction.write(_SAVE_ARMS, [(*arm.encode(), revision) for arm in changed])
 
 
-def find_arm(session: Session, experiment: int, name: str) -> Sequence[Any] | None:
-    query = select(*list(arms.c)[1:-1]).filter_by(experiment=experiment, name=name)
-    return session.execute(query).first()
+def find_arm(session: Session, experiment: int, name: str) -> Arm | None:
+    query = select(*arms.c[*ARM_COLUMNS]).filter_by(experiment=experiment, name=name)
+    row = session.execute(query).first()
+    return Arm.decode(*row) if row else None
 
 
 def count_arms(session: Session, experiment: int) -> tuple[int, int]:

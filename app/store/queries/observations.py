@@ -21,8 +21,8 @@ class Observed(NamedTuple):
 
 
 _COLUMNS = [observations.c[name] for name in Observed._fields]
-_BY_KEY = matching(_COLUMNS[:2], _COLUMNS)
-_SAVE = insert(observations, Observed._fields, replace=Observed._fields[2:])
+_BY_KEY = matching(list(observations.primary_key), _COLUMNS)
+_SAVE = insert(observations, Observed._fields, replace=["arm", "at", "impressions", "value"])
 _IMPRESSIONS = matching(list(counters.primary_key), [*counters.primary_key, counters.c.impressions])
 _SET_IMPRESSIONS = insert(
     counters, ["experiment", "arm", "impressions", "hits", "revision"], replace=["impressions"]
@@ -30,7 +30,8 @@ _SET_IMPRESSIONS = insert(
 
 
 def find(session: Session, keys: Iterable[ObservationRef]) -> dict[ObservationRef, Observed]:
-    return {row[:2]: Observed(*row) for row in session.fetch(_BY_KEY, list(keys))}
+    found = map(Observed._make, session.fetch(_BY_KEY, list(keys)))
+    return {(row.experiment, row.key): row for row in found}
 
 
 def save(session: Session, changed: Iterable[Observed]) -> None:
@@ -38,7 +39,8 @@ def save(session: Session, changed: Iterable[Observed]) -> None:
 
 
 def find_impressions(session: Session, arms: Iterable[ArmRef]) -> dict[ArmRef, int]:
-    return {row[:2]: row[2] for row in session.fetch(_IMPRESSIONS, list(arms))}
+    found = session.fetch(_IMPRESSIONS, list(arms))
+    return {(experiment, arm): impressions for experiment, arm, impressions in found}
 
 
 def save_dry_run_impressions(dry_run: Session, impressions: Mapping[ArmRef, int]) -> None:

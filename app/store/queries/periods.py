@@ -1,16 +1,19 @@
 """Reading an experiment's periods, and merging old ones."""
 
 from collections.abc import Sequence
+from dataclasses import astuple, fields, replace
+from itertools import starmap
 from typing import Any, NamedTuple
 
-from pydantic_core import from_json
+import numpy as np
 from sqlalchemy import Select, Subquery, and_, func, select
 
-from ..engine.session import Rows, Session
-from ..engine.statements import Statement, delete, insert, lookup, matching
+from ...bandit.arrays import Floats
+from ..engine.session import Session
+from ..engine.statements import delete, insert, lookup, matching
 from ..engine.transaction import Transaction
 from ..tables import cells, merged, periods
-from .counters import ADD_CELLS
+from .counters import ADD_CELLS, Period
 
 
 class Span(NamedTuple):
@@ -20,68 +23,73 @@ class Span(NamedTuple):
 
 
 class Pooling(NamedTuple):
-    """Neighbouring periods that are to become one, and what it must keep of them."""
+    """Neighbouring periods that are to become one, and its merge corrections by (arm, field)."""
 
     experiment: int
     starts: Sequence[int]
-    kept: bytes
+    corrections: Floats
+
+
+_FIELDS = list(cells.c["impressions", "hits", "total"])
 
 
 def _pooled_cells(given: Subquery) -> Select[*tuple[Any, ...]]:
-    sums = (func.sum(column).cast(column.type) for column in list(cells.c)[3:])
+    sums = (func.sum(column).cast(column.type) for column in _FIELDS)
     same = and_(cells.c.experiment == given.c.experiment, cells.c.period == given.c.period)
     return select(cells.c.arm, *sums).join_from(given, cells, same).group_by(cells.c.arm)
 
 
 _CELL_KEY = [cells.c.experiment, cells.c.period]
-_SPANS = matching([periods.c.experiment], [periods.c[name] for name in Span._fields], pack=True)
-_PERIODS = matching([periods.c.experiment], list(periods.c)[1:-1])
-_CELLS = matching(_CELL_KEY, list(cells.c)[1:], pack=True)
-_KEPT = matching(list(merged.primary_key), [merged.c.period, merged.c.kept])
+_SPANS = matching([periods.c.experiment], list(periods.c[*Span._fields]), pack=True)
+_PERIODS = matching([periods.c.experiment], [periods.c[f.name] for f in fields(Period)])
+_CELLS = matching(_CELL_KEY, [cells.c.period, cells.c.arm, *_FIELDS], pack=True)
+_CORRECTIONS = matching(list(merged.primary_key), [merged.c.period, merged.c.kept])
 _POOLED_CELLS = lookup(_CELL_KEY, _pooled_cells)
 _DELETE_CELLS = delete(_CELL_KEY)
 _DELETE_PERIODS = delete(list(periods.primary_key))
-_DELETE_KEPT = delete(list(merged.primary_key))
+_DELETE_MERGED = delete(list(merged.primary_key))
 _ADD_PERIOD = insert(periods, periods.c.keys())
-_ADD_KEPT = merged.insert()
-
-
-def _unpacked(session: Session, statement: Statement, rows: Rows) -> list[list[Any]]:
-    [(text,)] = session.fetch(statement, rows)
-    found: list[list[Any]] = from_json(text)
-    return found
 
 
 def read_spans(session: Session, experiment: int) -> list[Span]:
-    return sorted(map(Span._make, _unpacked(session, _SPANS, [(experiment,)])))
+    return sorted(map(Span._make, session.fetch_packed(_SPANS, [(experiment,)])))
 
 
-def read_cells(session: Session, experiment: int, starts: Sequence[int]) -> list[list[Any]]:
-    """Rows of period, arm, impressions, hits and total."""
-    return _unpacked(session, _CELLS, [(experiment, start) for start in starts])
-
-
-def read_kept(session: Session, experiment: int, starts: Sequence[int]) -> dict[int, bytes]:
-    return dict(session.fetch(_KEPT, [(experiment, start) for start in starts]))
+def read_cells(
+    session: Session, experiment: int, starts: Sequence[int], arms: int
+) -> tuple[Floats, Floats]:
+    """The cells and the merge corrections of these periods, for the first so many arms."""
+    found, corrections = np.zeros((2, len(starts), arms, 3))
+    keys = [(experiment, start) for start in starts]
+    if rows := session.fetch_packed(_CELLS, keys):
+        period, arm, *values = map(np.array, zip(*rows, strict=True))
+        known = arm < arms
+        found[np.searchsorted(starts, period[known]), arm[known]] = np.transpose(values)[known]
+    for start, blob in session.fetch(_CORRECTIONS, keys):
+        stored = np.frombuffer(blob, "<f8").reshape(-1, 3)[:arms]
+        corrections[starts.index(start), : len(stored)] = stored
+    return found, corrections
 
 
 def merge(transaction: Transaction, poolings: list[Pooling]) -> list[bool]:
     return [_pool(transaction, *pooling) for pooling in poolings]
 
 
-def _pool(transaction: Transaction, experiment: int, starts: Sequence[int], kept: bytes) -> bool:
+def _pool(
+    transaction: Transaction, experiment: int, starts: Sequence[int], corrections: Floats
+) -> bool:
     """Pool the periods `starts` into the first, unless another worker has rearranged them."""
     first, keys = starts[0], [(experiment, start) for start in starts]
-    found = sorted(
-        p for p in transaction.fetch(_PERIODS, [(experiment,)]) if first <= p[0] <= starts[-1]
-    )
-    if [period[0] for period in found] != list(starts):
+    stored = starmap(Period, sorted(transaction.fetch(_PERIODS, [(experiment,)])))
+    found = [period for period in stored if first <= period.start <= starts[-1]]
+    if [period.start for period in found] != list(starts):
         return False
-    later = transaction.fetch(_POOLED_CELLS, keys[1:])
+    later, whole = transaction.fetch(_POOLED_CELLS, keys[1:]), replace(found[-1], start=first)
     transaction.write(ADD_CELLS, [(experiment, first, *cell) for cell in later])
     transaction.write(_DELETE_CELLS, keys[1:])
     transaction.write(_DELETE_PERIODS, keys)
-    transaction.write(_ADD_PERIOD, [(experiment, first, *found[-1][1:], transaction.revision)])
-    transaction.write(_DELETE_KEPT, keys)
-    transaction.execute(_ADD_KEPT, {"experiment": experiment, "period": first, "kept": kept})
+    transaction.write(_ADD_PERIOD, [(experiment, *astuple(whole), transaction.revision)])
+    transaction.write(_DELETE_MERGED, keys)
+    blob = corrections.astype("<f8").tobytes()
+    transaction.execute(merged.insert(), {"experiment": experiment, "period": first, "kept": blob})
     return True

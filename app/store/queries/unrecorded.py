@@ -15,7 +15,7 @@ _NAMES = matching([experiments.c.id], [experiments.c.id, experiments.c.name])
 def add(session: Session, counts: Mapping[tuple[int, str], int]) -> None:
     found = session.fetch(_NAMES, list({(id,) for id, _ in counts}))
     alive = {id for id, name in found if name is not None}
-    session.write(_ADD, [(*key, count) for key, count in counts.items() if key[0] in alive])
+    session.write(_ADD, [(id, reason, n) for (id, reason), n in counts.items() if id in alive])
 
 
 def read(session: Session, experiment: int) -> dict[str, int]:

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...bandit.evidence import Floats
-from ...bandit.periods import HITS, IMPRESSIONS, TOTAL
+from ...bandit.arrays import HITS, IMPRESSIONS, TOTAL, Floats
 from .figures import counted
 from .readout import Readout
 
@@ -42,7 +41,7 @@ def chart_data(readout: Readout, colours: dict[int, int]) -> dict[str, Any]:
     if others := int(np.count_nonzero(readout.counts.impressions)) - len(charted):
         series.append({"name": counted(others, "other arm"), "colour": "others"})
     times, cells = _steps(readout, charted)
-    trials = cells[..., HITS if readout.measure.kind == "gaussian" else IMPRESSIONS]
+    trials = readout.measure.kind.trials(cells[..., IMPRESSIONS], cells[..., HITS])
     with np.errstate(divide="ignore", invalid="ignore"):
         lines = {
             "share": (cells[..., IMPRESSIONS] / cells[..., IMPRESSIONS].sum(1)[:, None]).round(4),

@@ -1,24 +1,12 @@
-"""Numbers as people read them, and what they are called for each kind of reward."""
+"""Numbers as people read them."""
 
 from math import floor, isfinite, log10
 from typing import NamedTuple, Self
 
-from ...bandit.evidence import Kind
+from ...bandit.model import Kind, Words
 
 UNKNOWN = "\N{EN DASH}"
 UNITS = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
-
-
-class Terms(NamedTuple):
-    hits: str
-    mean: str
-
-
-TERMS: dict[Kind, Terms] = {
-    "binary": Terms("successes", "success rate"),
-    "gaussian": Terms("scores", "average score"),
-    "revenue": Terms("purchases", "revenue per impression"),
-}
 
 
 class Measure(NamedTuple):
@@ -29,18 +17,19 @@ class Measure(NamedTuple):
 
     @classmethod
     def telling_apart(cls, kind: Kind, difference: float) -> Self:
-        shown = difference * (100 if kind == "binary" else 1)
+        scale, most = (100, 4) if kind.words.style == "%" else (1, 6)
+        shown = difference * scale
         needed = -floor(log10(shown)) if isfinite(shown) and shown > 0 else 0
-        return cls(kind, min(max(needed, 2), 4 if kind == "binary" else 6))
+        return cls(kind, min(max(needed, 2), most))
 
     @property
-    def terms(self) -> Terms:
-        return TERMS[self.kind]
+    def terms(self) -> Words:
+        return self.kind.words
 
     @property
     def format(self) -> str:
         """Python and the chart library read this alike."""
-        return f",.{self.decimals}{'%' if self.kind == 'binary' else 'f'}"
+        return f",.{self.decimals}{self.terms.style}"
 
     def __call__(self, value: float) -> str:
         return format(value, f"z{self.format}") if isfinite(value) else UNKNOWN

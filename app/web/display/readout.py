@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from ...service.experiments.arm import Arm
 from ...service.experiments.state import Experiment
 from ...service.results.reports import Findings
+from ...store.rows import Arm
 from .figures import Measure
 from .paging import PAGE_SIZE
 
@@ -30,8 +30,9 @@ class Readout:
         self.arms = experiment.arms[: len(self.summary.mean)]
         self.now, self._default = now, experiment.config.default_arm
         self.live = np.array([arm.can_be_served(now) for arm in self.arms])
+        self.trials = model.kind.trials(self.counts.impressions, self.counts.hits)
         # Until an arm has been tried, its belief is only the prior.
-        self.tried = (self.counts.hits if model.kind == "gaussian" else self.counts.impressions) > 0
+        self.tried = self.trials > 0
         self.tried &= np.isfinite(self.summary.mean)
         leader = self.summary.leader if self.counts.hits.any() else None
         self.leader = None if leader is None else self.arms[leader]
@@ -82,12 +83,8 @@ class Readout:
 
     @property
     def total_reward(self) -> float:
-        counts = self.counts
-        return float(
-            counts.hits.sum() if self.measure.kind == "binary" else counts.hits @ counts.mean
-        )
+        return float(self.measure.kind.totals(self.counts).sum())
 
     @property
     def overall_mean(self) -> float:
-        trials = self.counts.hits if self.measure.kind == "gaussian" else self.counts.impressions
-        return self.total_reward / trials.sum() if trials.any() else np.nan
+        return self.total_reward / self.trials.sum() if self.trials.any() else np.nan

@@ -11,9 +11,10 @@ from pydantic_core import from_json
 
 from ...clock import to_text
 from ...files import FileError, Options
-from ...service.experiments.arm import Arm
+from ...limits import MOST_ARMS
 from ...service.schemas.errors import invalid, quoted
-from ...service.schemas.specs import MOST_ARMS, Changeable
+from ...service.schemas.specs import Changeable
+from ...store.rows import Arm
 from ..display.figures import UNITS, in_largest_unit
 from ..visit import Visit
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from fastapi import Response
 
 from ...service.experiments import editing
-from ...service.experiments.arm import Arm
 from ...service.experiments.state import Experiment
 from ...service.schemas.errors import NotKnownHere
 from ...service.schemas.specs import ArmPatch, ArmSpec
+from ...store.rows import Arm
 from ..display.paging import whole_number
 from ..display.readout import arm_status
 from ..forms import entries

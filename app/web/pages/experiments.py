@@ -5,9 +5,10 @@ from typing import Any
 
 from fastapi import Response
 
+from ...bandit.kinds import KINDS
 from ...service.experiments import editing
 from ...service.schemas.errors import invalid
-from ...service.schemas.specs import Changeable, ExperimentPatch, ExperimentSpec
+from ...service.schemas.specs import Changeable, ExperimentPatch, ExperimentSpec, RewardSpec
 from ..forms import entries
 from ..protection import own_origin
 from ..routing import EXPERIMENT, Pages
@@ -29,9 +30,9 @@ async def create(visit: Visit) -> Response:
 
 
 def _spec(visit: Visit) -> ExperimentSpec:
-    reward: dict[str, Any] = {"kind": visit.typed("kind") or "binary"}
-    if reward["kind"] == "revenue":
-        reward["cap"] = entries.number(visit, "cap")
+    kind = visit.typed("kind") or RewardSpec().kind
+    settings = KINDS[kind].settings() & visit.form.keys() if kind in KINDS else ()
+    reward = {"kind": kind} | {setting: entries.number(visit, setting) for setting in settings}
     return ExperimentSpec.from_values(
         {
             "name": visit.typed("name"),

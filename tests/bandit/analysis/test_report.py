@@ -4,11 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from highdraw.bandit.beliefs import posterior
-from highdraw.bandit.estimation import fit as auto
-from highdraw.bandit.evidence import Model
-from scripts.winner_rates import Experiment, World
-from tests.bandit.experiments import TWO_DAYS, amounts, clicks, pool, report
+from highdraw.bandit.estimation.fit import fit_periods
+from highdraw.lab.simulation.ledger import Ledger
+from scripts.winner_rates import World
+from tests.support.evidence import TWO_DAYS, amounts, clicks, pool, report
+from tests.support.ledgers import model_of, posterior
 
 DRAWS = 400_000  # a sampled chance has a standard error below 0.0008
 ORDERS = np.random.default_rng(0).lognormal(3, 1, 60).tolist()
@@ -31,8 +31,8 @@ def shares_of_best(draws):
 @pytest.mark.parametrize("name", SAMPLED)
 def test_figures_match_draws_from_the_posterior(name):
     experiment = SAMPLED[name]
-    summary, belief = report(experiment), posterior(experiment.model, experiment.counts)
-    draws = belief.draw(np.random.default_rng(1), np.tile(np.arange(experiment.arms), (DRAWS, 1)))
+    summary, belief = report(experiment), posterior(experiment)
+    draws = belief.draw(np.random.default_rng(1), np.tile(np.arange(len(summary.mean)), (DRAWS, 1)))
     assert not summary.adjusted
     assert summary.prob_best == pytest.approx(shares_of_best(draws), abs=0.005)
     assert (draws < summary.low).mean(axis=0) == pytest.approx(0.025, abs=0.002)
@@ -44,8 +44,8 @@ def test_figures_match_draws_from_the_posterior(name):
 @pytest.mark.parametrize("prior", [1e-3, 1e-9])
 def test_tiny_priors_match_draws_made_in_logarithms(prior):
     experiment = clicks([[(0, 0), (0, 5), (0, 1e9), (0, 0)]], prior)
-    experiment.model.alpha *= [1, 2, 3, 4]
-    belief, rng = posterior(experiment.model, experiment.counts), np.random.default_rng(2)
+    experiment.model.alpha[:] *= [1, 2, 3, 4]
+    belief, rng = posterior(experiment), np.random.default_rng(2)
     top, bottom = (
         np.log(rng.gamma(shape + 1, size=(DRAWS, 4))) - rng.exponential(size=(DRAWS, 4)) / shape
         for shape in (belief.alpha, belief.beta)
@@ -88,7 +88,7 @@ def test_an_untried_arm_does_not_lead():
 @pytest.mark.parametrize("kind", ["binary", "gaussian", "revenue"])
 @pytest.mark.parametrize("arms", [1, 3])
 def test_an_experiment_without_traffic(kind, arms):
-    summary = report(Experiment(Model.plain(kind, arms)))
+    summary = report(Ledger(model_of(kind, arms)).evidence)
     assert (summary.leader, summary.winner, summary.adjusted) == (None, None, False)
     chance = np.nan if kind == "gaussian" else 1 / arms
     assert summary.prob_best == pytest.approx([chance] * arms, nan_ok=True)
@@ -123,15 +123,15 @@ def test_beliefs_are_adjusted_when_totals_mislead(pooled):
 @pytest.mark.parametrize("kind", ["binary", "gaussian", "revenue"])
 def test_a_still_world_keeps_the_plain_posterior(kind):
     *_, experiment = World((0.04, 0.05, 0.055), "thompson", kind, hours=150, updates=1).run(4)
-    summary = report(experiment)
+    summary = report(experiment.evidence)
     assert not summary.adjusted
-    assert summary.mean.tolist() == posterior(experiment.model, experiment.counts).mean.tolist()
+    assert summary.mean.tolist() == posterior(experiment).mean.tolist()
 
 
 def test_after_a_change_the_leader_is_the_arm_that_auto_favours():
     experiment = clicks([[(160, 2000), (80, 2000)]] * 40 + [[(60, 2000), (140, 2000)]] * 10)
     summary = report(experiment)
-    fit = auto.fit(experiment.model, experiment.counts, experiment.periods)
+    fit = fit_periods(experiment)
     assert experiment.counts.hits.argmax() == 0
     assert summary.adjusted
     assert summary.leader == summary.winner == fit.mean.argmax() == 1
@@ -151,8 +151,8 @@ CELLS = st.tuples(COUNTS, COUNTS).map(sorted)
     variance=st.sampled_from([0, 1]),
 )
 def test_extreme_counts_give_sound_figures(table, prior, kind, value, variance):
-    experiment = clicks(table, prior)
-    counts, experiment.model.kind = experiment.counts, kind
+    experiment = clicks(table, prior, kind)
+    counts = experiment.counts
     if kind != "binary":
         experiment.periods.cells[..., 2] *= value
         counts.mean[counts.hits > 0], counts.log_mean[counts.hits > 0] = value, np.log(value)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from scripts.winner_rates import World
-from tests.bandit.experiments import TWO_DAYS, amounts, clicks, pool, report
+from tests.support.evidence import TWO_DAYS, amounts, clicks, pool, report
 
 CLEAR = [(500, 10_000), (700, 10_000)]
 

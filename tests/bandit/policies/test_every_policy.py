@@ -3,32 +3,27 @@
 import numpy as np
 import pytest
 
-from highdraw.bandit.estimation import fit as auto
-from highdraw.bandit.policies import POLICIES, choose, choose_slate
-from tests.bandit.ledgers import EVERY, shares, with_values
+from highdraw.bandit.choice import choose, choose_slate
+from highdraw.bandit.kinds import KINDS
+from highdraw.bandit.policies import POLICIES
+from tests.support.ledgers import EVERY, sampler_of, shares, with_values
 
-LEARNERS = ["auto", "thompson", "ucb"]
-pytestmark = pytest.mark.parametrize("kind", ["binary", "gaussian", "revenue"])
-every_policy = pytest.mark.parametrize("policy", ["auto", *POLICIES])
+LEARNERS = [name for name in POLICIES if name != "uniform"]
+pytestmark = pytest.mark.parametrize("kind", KINDS)
+every_policy = pytest.mark.parametrize("policy", POLICIES)
 
 
-def ledger_of(kind, chances, trials=2000):
-    amount = 1 if kind == "binary" else 25
+def evidence_of(kind, chances, trials=2000):
+    amount = KINDS[kind].click_value or 25
     rewards = [amount * (np.arange(trials) < trials * chance) for chance in chances]
-    return with_values(kind, rewards)
-
-
-def sampler_of(policy, ledger):
-    if policy == "auto":
-        return auto.fit(ledger.model, ledger.counts, ledger.periods)
-    return POLICIES[policy](ledger.model, ledger.counts)
+    return with_values(kind, rewards).evidence
 
 
 @every_policy
 @pytest.mark.parametrize("generator", [np.random.default_rng, np.random.RandomState])
 @pytest.mark.parametrize("trials", [0, 1, 200])
 def test_a_seed_gives_the_same_scores_for_just_the_arms_asked(kind, policy, generator, trials):
-    sampler = sampler_of(policy, ledger_of(kind, [0.1, 0.5, 0.0, 1.0], trials))
+    sampler = sampler_of(policy, evidence_of(kind, [0.1, 0.5, 0.0, 1.0], trials))
     for arms, size in [(EVERY, 4), (np.array([3, 0]), 2), (np.array([2]), 1)]:
         scores = sampler.draw(generator(1), arms)
         assert scores.shape == (size,)
@@ -40,28 +35,28 @@ def test_a_seed_gives_the_same_scores_for_just_the_arms_asked(kind, policy, gene
 
 @every_policy
 def test_serving_leaves_the_counts_alone(kind, policy):
-    ledger = ledger_of(kind, [0.1, 0.5], 50)
-    before = repr(ledger.counts), repr(ledger.model), ledger.periods.cells.tolist()
-    sampler_of(policy, ledger).add_pending(0)
-    assert (repr(ledger.counts), repr(ledger.model), ledger.periods.cells.tolist()) == before
+    evidence = evidence_of(kind, [0.1, 0.5], 50)
+    before = repr(evidence.counts), repr(evidence.model), evidence.periods.cells.tolist()
+    sampler_of(policy, evidence).add_pending(0)
+    assert (repr(evidence.counts), repr(evidence.model), evidence.periods.cells.tolist()) == before
 
 
 @pytest.mark.parametrize("policy", LEARNERS)
 def test_a_clear_best_arm_is_served_and_eligible_limits_the_choice(kind, policy):
-    sampler = sampler_of(policy, ledger_of(kind, [0.3, 0.6, 0.1]))
+    sampler = sampler_of(policy, evidence_of(kind, [0.3, 0.6, 0.1]))
     assert shares(sampler)[1] == 1
     assert choose(sampler, np.random.default_rng(1), np.array([2, 0]), 0) == 1
 
 
 @pytest.mark.parametrize("policy", LEARNERS)
 def test_explore_spreads_its_share_evenly(kind, policy):
-    sampler = sampler_of(policy, ledger_of(kind, [0.3, 0.6, 0.1]))
+    sampler = sampler_of(policy, evidence_of(kind, [0.3, 0.6, 0.1]))
     assert shares(sampler, 3000, explore=0.3) == pytest.approx([0.1, 0.8, 0.1], abs=0.025)
 
 
 @every_policy
 def test_a_first_batch_is_spread_over_all_arms(kind, policy):
-    sampler, rng = sampler_of(policy, ledger_of(kind, [0] * 4, 0)), np.random.default_rng(1)
+    sampler, rng = sampler_of(policy, evidence_of(kind, [0] * 4, 0)), np.random.default_rng(1)
     shown = np.zeros(4)
     for _ in range(1000):
         arm = choose(sampler, rng, EVERY, 0)
@@ -72,7 +67,7 @@ def test_a_first_batch_is_spread_over_all_arms(kind, policy):
 
 @pytest.mark.parametrize("policy", LEARNERS)
 def test_a_slate_is_the_best_arms_in_random_order(kind, policy):
-    sampler = sampler_of(policy, ledger_of(kind, [0.1, 0.6, 0.1, 0.4]))
+    sampler = sampler_of(policy, evidence_of(kind, [0.1, 0.6, 0.1, 0.4]))
     rng = np.random.default_rng(1)
     slates = {tuple(choose_slate(sampler, rng, EVERY, 0, 2)) for _ in range(30)}
     assert slates == {(1, 3), (3, 1)}

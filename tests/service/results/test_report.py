@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from highdraw.bandit.periods import most_periods
+from highdraw.bandit.merging import most_periods
 from tests.support.api import eventually, ok
 from tests.support.commands import assert_adds_up
 

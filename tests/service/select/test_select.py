@@ -4,9 +4,9 @@ from urllib.parse import quote
 import numpy as np
 import pytest
 
+from highdraw.bandit.policies import POLICIES
 from tests.support.api import AWKWARD_NAMES, eventually, ok, refused
 
-POLICIES = ["auto", "thompson", "ucb", "uniform"]
 TEN = [f"ad {i}" for i in range(10)]
 
 
@@ -196,7 +196,7 @@ def test_a_fit_that_fails_keeps_the_last_one_and_learning_resumes(api, monkeypat
     clicked = api.select_many(300, eligible=["b"])
     api.select_many(300, eligible=["a"])
     with monkeypatch.context() as patch:
-        patch.setattr("highdraw.bandit.auto.fit", lambda *evidence: 1 / 0)
+        patch.setattr("highdraw.bandit.policies.auto.Auto.fit", lambda *evidence: 1 / 0)
         api.reward(clicked[0])
         eventually(lambda: "Could not fit ads" in caplog.text)
         assert api.select()["decision"]

@@ -4,11 +4,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import special  # type: ignore[import-untyped]
+import scipy  # type: ignore[import-untyped]
 
-from ..beliefs import Revenue
-from ..evidence import Floats, Ints
-from .comparisons import ratio
+from .arrays import Floats, Ints, ratio
 from .shapes import beta_cdf
 
 # A table costs its length squared for each arm, so many arms get shorter ones.
@@ -17,27 +15,27 @@ SHORTEST, LONGEST = 36, 120
 
 
 @dataclass(frozen=True, slots=True)
-class RevenueShape:
+class ProductShape:
     """A table per arm, as (rows, arms), of logarithms of revenue and their normal scores."""
 
     logs: Floats
     scores: Floats
 
     @classmethod
-    def of(cls, belief: Revenue) -> Self:
-        alpha, beta = np.maximum([belief.chance.alpha, belief.chance.beta], 1e-100)
-        spread = belief.size.log_sd
+    def of(cls, alpha: Floats, beta: Floats, size: Floats, spread: Floats) -> Self:
+        """`size` is the log-normal's mean, and `spread` the sd of its logarithm."""
+        alpha, beta = np.maximum([alpha, beta], 1e-100)
         rows = int(np.clip(np.sqrt(WORK / len(alpha)), SHORTEST, LONGEST))
         steps = np.linspace(-5, 5, rows)[:, None]
         log_odds = _rough_quantiles(alpha, beta, steps)
-        edges, below = special.log_expit(log_odds), beta_cdf(alpha, beta, log_odds)
+        edges, below = scipy.special.log_expit(log_odds), beta_cdf(alpha, beta, log_odds)
         # A spread too slight to smooth over the rows only stretches the chance's own table.
         slope = (edges[rows // 2 + 1] - edges[rows // 2]) / (steps[1] - steps[0])
         slight = spread < 0.5 * np.diff(edges, axis=0)[2 * rows // 3]
         logs = edges + steps * np.where(slight, np.hypot(slope, spread) - slope, spread)
         below = np.where(slight, below, _convolve(edges, below, spread, logs))
-        scores = np.maximum.accumulate(special.ndtri(np.clip(below, 1e-15, 1 - 1e-15)))
-        return cls(logs + np.log(belief.size.mean) - spread**2 / 2, scores)
+        scores = np.maximum.accumulate(scipy.special.ndtri(np.clip(below, 1e-15, 1 - 1e-15)))
+        return cls(logs + np.log(size) - spread**2 / 2, scores)
 
     def take(self, arms: Ints) -> Self:
         return type(self)(self.logs[:, arms], self.scores[:, arms])
@@ -46,7 +44,7 @@ class RevenueShape:
         return self.logs[0], self.logs[-1]
 
     def cdf(self, axis: Floats) -> Floats:
-        chances = special.ndtr(_interpolate(axis, self.logs, self.scores))
+        chances = scipy.special.ndtr(_interpolate(axis, self.logs, self.scores))
         return np.where(axis <= self.logs[0], 0, np.where(axis >= self.logs[-1], 1, chances))
 
     def value(self, axis: Floats) -> Floats:
@@ -56,7 +54,7 @@ class RevenueShape:
         return self.cdf(np.log(np.maximum(values, 1e-300)))
 
     def quantile(self, chance: float) -> Floats:
-        score = np.full((1, 1), special.ndtri(chance))
+        score = np.full((1, 1), scipy.special.ndtri(chance))
         return self.value(_interpolate(score, self.scores, self.logs)[0])
 
 
@@ -78,8 +76,8 @@ def _convolve(edges: Floats, below: Floats, spread: Floats, points: Floats) -> F
     middles, masses = (edges[1:] + edges[:-1]) / 2, np.diff(below, axis=0)
     # Grouping into bins has already added this much variance (Sheppard's correction).
     grouping = np.diff(edges, axis=0) ** 2 / 12
-    blur = np.sqrt(np.maximum(spread**2 - grouping, grouping + 1e-300))
-    above = [(masses * special.ndtr((middles - row) / blur)).sum(axis=0) for row in points]
+    width = np.sqrt(np.maximum(spread**2 - grouping, grouping + 1e-300))
+    above = [(masses * scipy.special.ndtr((middles - row) / width)).sum(axis=0) for row in points]
     chances: Floats = 1 - np.array(above)
     return chances
 

@@ -2,15 +2,17 @@
 
 Each has a working axis on which floats can tell its values apart: most of Beta(0.001, 100) lies
 below 1e-100, and a Gaussian mean near 1e9 may be known to a millionth.
+
+SciPy loads `special` on first use, so a worker that only serves never pays for it.
 """
 
 from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
 import numpy as np
-from scipy import special  # type: ignore[import-untyped]
+import scipy  # type: ignore[import-untyped]
 
-from ..evidence import Floats, Ints
+from .arrays import Floats, Ints
 
 # From here on the closed forms below are as good as SciPy's iterations, and much quicker.
 LARGE_FOR_CDF = 4
@@ -46,6 +48,13 @@ class BetaShape:
     beta: Floats
     top: float = 1.0
 
+    @classmethod
+    def with_moments(cls, mean: Floats, sd: Floats, top: float) -> Self:
+        share = np.clip(mean / top, 1e-100, 1 - 1e-15)
+        variance = np.maximum(sd / top, 1e-13 * share) ** 2
+        weight = np.maximum(share * (1 - share) / variance - 1, 1e-3)
+        return cls(share * weight, (1 - share) * weight, top)
+
     def take(self, arms: Ints) -> Self:
         alpha, beta = np.maximum([self.alpha[arms], self.beta[arms]], 1e-100)
         return replace(self, alpha=alpha, beta=beta)
@@ -58,11 +67,11 @@ class BetaShape:
         return beta_cdf(self.alpha, self.beta, axis)
 
     def value(self, axis: Floats) -> Floats:
-        values: Floats = self.top * special.expit(axis)
+        values: Floats = self.top * scipy.special.expit(axis)
         return values
 
     def below(self, values: Floats) -> Floats:
-        return self.cdf(special.logit(np.clip(values / self.top, 0, 1)))
+        return self.cdf(scipy.special.logit(np.clip(values / self.top, 0, 1)))
 
     def quantile(self, chance: float) -> Floats:
         return self.top * beta_quantile(self.alpha, self.beta, chance)
@@ -97,13 +106,13 @@ class BellShape:
 
     def quantile(self, chance: float) -> Floats:
         if self.freedom is None:
-            return self.mean + self.scale * float(special.ndtri(chance))
-        steps: Floats = special.stdtrit(self.freedom, chance)
+            return self.mean + self.scale * float(scipy.special.ndtri(chance))
+        steps: Floats = scipy.special.stdtrit(self.freedom, chance)
         return self.mean + self.scale * steps
 
     def _standard_cdf(self, t: Floats) -> Floats:
         if self.freedom is None:
-            chances: Floats = special.ndtr(t)
+            chances: Floats = scipy.special.ndtr(t)
             return chances
         # Student's t is a symmetric Beta variable on another axis.
         half = self.freedom / 2
@@ -124,7 +133,7 @@ def _exact_cdf(alpha: Floats, beta: Floats, log_odds: Floats) -> Floats:
     """From the nearer end, where the far tail is a pure power and cannot underflow."""
     upper, depth = log_odds > 0, np.abs(log_odds)
     near, far = np.where(upper, beta, alpha), np.where(upper, alpha, beta)
-    tail: Floats = special.betainc(near, far, special.expit(-np.minimum(depth, 100)))
+    tail: Floats = scipy.special.betainc(near, far, scipy.special.expit(-np.minimum(depth, 100)))
     tail *= np.exp(-near * np.maximum(depth - 100, 0))
     return np.where(upper, 1 - tail, tail)
 
@@ -132,11 +141,11 @@ def _exact_cdf(alpha: Floats, beta: Floats, log_odds: Floats) -> Floats:
 def _peizer_pratt(alpha: Floats, beta: Floats, log_odds: Floats) -> Floats:
     """Peizer and Pratt's (1968) normal approximation, which holds far into the tails."""
     log_odds = np.clip(log_odds, -100, 100)
-    x, y, n = special.expit(log_odds), special.expit(-log_odds), alpha + beta - 1
+    x, y, n = scipy.special.expit(log_odds), scipy.special.expit(-log_odds), alpha + beta - 1
     gap = (beta - 1 / 3) * x - (alpha - 1 / 3) * y
     gap += 0.02 * (x / beta - y / alpha + (x - 0.5) / (n + 1))
     bend = x * _bend((beta - 0.5) / n / y) + y * _bend((alpha - 0.5) / n / x)
-    chances: Floats = special.ndtr(gap * np.sqrt(bend / ((n + 1 / 6) * x * y)))
+    chances: Floats = scipy.special.ndtr(gap * np.sqrt(bend / ((n + 1 / 6) * x * y)))
     return chances
 
 
@@ -150,9 +159,9 @@ def _bend(ratio: Floats) -> Floats:
 def beta_quantile(alpha: Floats, beta: Floats, chance: float) -> Floats:
     values = np.empty_like(alpha)
     large = np.minimum(alpha, beta) >= LARGE_FOR_QUANTILE
-    values[~large] = special.betaincinv(alpha[~large], beta[~large], chance)
+    values[~large] = scipy.special.betaincinv(alpha[~large], beta[~large], chance)
     # The log odds are nearly normal, with a slight skew (Cornish and Fisher).
-    a, b, z = alpha[large] - 0.5, beta[large] - 0.5, special.ndtri(chance)
+    a, b, z = alpha[large] - 0.5, beta[large] - 0.5, scipy.special.ndtri(chance)
     skew = (1 / b - 1 / a) * (z**2 - 1) / 6
-    values[large] = special.expit(np.log(a / b) + z * np.sqrt(1 / a + 1 / b) + skew)
+    values[large] = scipy.special.expit(np.log(a / b) + z * np.sqrt(1 / a + 1 / b) + skew)
     return values

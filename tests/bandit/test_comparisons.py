@@ -3,13 +3,13 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from highdraw.bandit.analysis.comparisons import comparable_table
-from tests.bandit.experiments import TWO_DAYS, clicks, pool
+from highdraw.bandit.comparisons import comparable_table
+from tests.support.evidence import TWO_DAYS, clicks, pool
 
 
 def pooled_table(experiment):
     periods = experiment.periods
-    return comparable_table(experiment.model, periods.cells[0], periods.kept[0])
+    return comparable_table(experiment.model.kind, periods.cells[0], periods.corrections[0])
 
 
 def test_two_arms_keep_their_weighted_gap_and_its_weight():

@@ -1,0 +1,71 @@
+"""The default policy: Thompson sampling from beliefs that suit real traffic.
+
+It learns its prior from the arms, compares them within periods, and forgets what came before they
+changed places; `estimation` does those. docs/auto.md has the method and its results.
+"""
+
+import numpy as np
+
+from ..arrays import ArmIndex, Arms, Counts, Floats, Rng
+from ..choice import Context, unobserved_first
+from ..estimation.fit import Fit, fit_periods
+from ..model import Model
+from ..periods import Evidence
+from .base import Policy
+
+# A draw is centred above the mean, by sqrt(ln(horizon / trials)) standard deviations as in a
+# finite-horizon index, and scattered by only a little of one. Doubt that stems from period effects
+# is scattered more, since only showing arms side by side can settle it.
+LEAST_SCATTER, MOST_SCATTER = 0.15, 0.24  # for a few arms, and for nine or more
+PERIOD_SCATTER = 0.5
+# The lowest 31% of an arm's draws get no optimism, so optimism alone never wins all the traffic.
+NO_OPTIMISM_BELOW = np.array(-0.5)  # a plain float would be converted at every draw
+# An experiment is taken to run as long again, and on top of that for this many times the prior's
+# sample size per arm, but no more than so many decisions.
+HORIZON_PRIORS = 60
+HORIZON_DECISIONS = 20_000
+
+
+class Auto(Policy):
+    name, title, about = "auto", "Auto", "Automatic (recommended)"
+    needs_fit = True
+
+    @classmethod
+    def fit(cls, evidence: Evidence) -> Fit:
+        return fit_periods(evidence)
+
+    def __init__(self, model: Model, counts: Counts, fit: Fit | None = None) -> None:
+        fit = fit or fit_periods(Evidence.pooled(model, counts))
+        recent, arms, kind = fit.recent, len(model.alpha), model.kind
+        self._size = recent.size.copy()
+        self._score, doubt = kind.scores(
+            counts, *kind.in_rewards(counts, recent.mean, np.sqrt(recent.noise / recent.size))
+        )
+        ahead = np.minimum(HORIZON_PRIORS * arms * recent.usual_size, HORIZON_DECISIONS)
+        # Each arm can count on less of the horizon the more rivals it has.
+        horizon = (recent.trials + ahead) / np.sqrt(3 * arms)
+        bonus = np.sqrt(np.log1p(horizon / recent.size)) * doubt
+        # Only differences in optimism matter, and the best-known arm should have none to lose.
+        self._optimism = bonus - bonus.min(axis=-1, keepdims=True)
+        usual = min(max(MOST_SCATTER * (arms / 9) ** 0.5, LEAST_SCATTER), MOST_SCATTER)
+        from_periods = PERIOD_SCATTER**2 * recent.extra_variance * recent.size
+        self._scatter = np.sqrt(usual**2 + from_periods) * doubt
+        # Needed only while some arm has no score.
+        self._tries = counts.impressions.copy() if np.isnan(self._score).any() else None
+
+    def draw(self, rng: Rng, arms: Arms, context: Context = ()) -> Floats:
+        score = self._score[arms]
+        luck = rng.standard_normal(score.shape)
+        optimism = (luck > NO_OPTIMISM_BELOW) * self._optimism[arms]
+        scores: Floats = score + luck * self._scatter[arms] + optimism
+        return scores if self._tries is None else unobserved_first(scores, self._tries[arms], rng)
+
+    def add_pending(self, arm: ArmIndex, count: int = 1) -> None:
+        """A pending decision says nothing of the mean, but will narrow the doubt about it."""
+        size = self._size[arm]
+        narrowing = (size / (size + count)) ** 0.5
+        self._size[arm] = size + count
+        self._optimism[arm] *= narrowing
+        self._scatter[arm] *= narrowing
+        if self._tries is not None:
+            self._tries[arm] += count

@@ -1,0 +1,110 @@
+"""Running the policies' fits, which take too long for a request, in the background."""
+
+import asyncio
+import logging
+from collections.abc import Iterable
+from heapq import nlargest
+from math import sqrt
+from time import monotonic, thread_time
+
+from ...bandit.periods import Evidence
+from ...bandit.policies import Policy
+from ...store.engine.session import StorageError
+from ..experiments.state import Experiment
+from .learner import Fitted
+from .period_cache import PeriodCache
+
+log = logging.getLogger("highdraw")
+
+REST_FACTOR = 20  # refits in the background take about one part in this many of a core
+READ_SECONDS = 0.0005  # what reading the periods is taken to add to a fit's cost
+FIRST_FIT_SECONDS = 0.3  # longest that a select waits for a fit, when there is none to use
+CATCH_UP_SECONDS = 1.0  # longest that a batch or an upload waits for fresh ones
+WAIT_PER_SELECT = 0.0002  # seconds of fitting that one item of a batch may wait for
+
+
+class Fitter:
+    def __init__(self, period_cache: PeriodCache) -> None:
+        self._period_cache = period_cache
+        self._stale: set[Experiment] = set()
+        self._wake = asyncio.Event()
+        self._running: dict[Experiment, asyncio.Task[None]] = {}
+
+    def note_change(self, experiment: Experiment) -> None:
+        if experiment.learner.policy.needs_fit and experiment.learner.in_use:
+            self._stale.add(experiment)
+            self._wake.set()
+
+    async def refit_stale(self) -> None:
+        """Those that have changed most, once there are any."""
+        while not self._stale:
+            self._wake.clear()
+            await self._wake.wait()
+        for experiment in nlargest(1 + len(self._stale) // 100, self._stale, key=_staleness):
+            await asyncio.wait([self._start(experiment)])
+            await asyncio.sleep(REST_FACTOR * experiment.learner.fitted.seconds)
+
+    async def provide(self, experiment: Experiment) -> None:
+        """Fit an experiment that has no fit, since it was loaded or edited."""
+        await self._wait_until_current(experiment, monotonic() + FIRST_FIT_SECONDS)
+        if experiment.learner.awaits_fit:  # lifetime counts will have to do for now
+            experiment.learner.sampler()
+            self.note_change(experiment)
+
+    async def catch_up(self, experiments: Iterable[Experiment], selects: int | None) -> None:
+        """Take in the latest rewards now, where that is worth it for so many `selects`.
+
+        Without this, a client that alternates batches quickly would learn a step late.
+        """
+        deadline = monotonic() + CATCH_UP_SECONDS
+        budget = CATCH_UP_SECONDS if selects is None else selects * WAIT_PER_SELECT
+        for experiment in experiments:
+            learner, fitted = experiment.learner, experiment.learner.fitted
+            if not (learner.policy.needs_fit and learner.in_use) or fitted.seconds > budget:
+                continue
+            if selects is None or fitted.hits != experiment.counts.hits.sum():
+                budget -= fitted.seconds
+                await self._wait_until_current(experiment, deadline)
+
+    async def _wait_until_current(self, experiment: Experiment, deadline: float) -> None:
+        version = experiment.version
+        for _ in range(2):  # a fit that is under way may have begun too early
+            if experiment.learner.fitted.version < version and monotonic() < deadline:
+                await asyncio.wait([self._start(experiment)], timeout=deadline - monotonic())
+
+    def _start(self, experiment: Experiment) -> asyncio.Task[None]:
+        if experiment not in self._running:
+            self._stale.discard(experiment)
+            self._running[experiment] = asyncio.create_task(self._fit(experiment))
+        return self._running[experiment]
+
+    async def _fit(self, experiment: Experiment) -> None:
+        learner, edits, version = experiment.learner, experiment.edits, experiment.version
+        try:
+            evidence = await self._period_cache.evidence(experiment)
+            if edits != experiment.edits or not learner.policy.needs_fit:
+                return
+            fitted = await asyncio.to_thread(_timed_fit, learner.policy, evidence, version)
+            if edits == experiment.edits:
+                learner.install(fitted)
+                if version != experiment.version:
+                    self.note_change(experiment)
+        except StorageError:
+            await asyncio.sleep(0.1)
+            self.note_change(experiment)
+        except Exception:
+            log.exception("Could not fit %s, which goes on with its last fit", experiment.name)
+        finally:
+            del self._running[experiment]
+
+
+def _staleness(experiment: Experiment) -> float:
+    fitted = experiment.learner.fitted
+    return (experiment.version - fitted.version) / sqrt(1 + fitted.hits)
+
+
+def _timed_fit(policy: type[Policy], evidence: Evidence, version: int) -> Fitted:
+    started = thread_time()
+    result = policy.fit(evidence)
+    seconds = thread_time() - started + READ_SECONDS
+    return Fitted(result, version, evidence.counts.hits.sum(), seconds)

@@ -1,0 +1,86 @@
+"""Experiments, arms, keys and counters as named rows. Their JSON is decoded here, and only here."""
+
+import json
+from dataclasses import dataclass
+from sys import intern
+from typing import Any, NamedTuple, Self
+
+from pydantic_core import from_json
+
+from ..clock import NEVER
+from .totals import Totals
+
+to_json_text = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
+
+
+class ExperimentRow(NamedTuple):
+    id: int
+    name: str | None  # None once it is deleted
+    settings: dict[str, Any]
+    created_at: int
+
+    @classmethod
+    def decode(cls, id: int, name: str | None, settings: str, created_at: int) -> Self:
+        return cls(id, name, from_json(settings), created_at)
+
+
+ARM_COLUMNS = (
+    *("experiment", "position", "name", "payload", "url", "prior_alpha", "prior_beta"),
+    *("state", "starts_at", "ends_at"),
+)
+
+
+@dataclass(slots=True)
+class Arm:
+    experiment: int
+    position: int
+    name: str
+    payload: Any
+    url: str | None
+    prior: dict[str, float] | None  # alpha and beta
+    state: str
+    starts_at: int | None
+    ends_at: int | None
+    size: int = 0  # roughly, the bytes that it adds to an answer
+
+    @classmethod
+    def decode(cls, *row: Any) -> Self:
+        """From the values of ARM_COLUMNS."""
+        experiment, position, name, payload, url, alpha, beta, state, starts_at, ends_at = row
+        prior = None if alpha is None else {"alpha": alpha, "beta": beta}
+        size = len(f"{name}{payload}{url}".encode())
+        described = name, from_json(payload), url, prior
+        return cls(experiment, position, *described, intern(state), starts_at, ends_at, size)
+
+    def encode(self) -> tuple[Any, ...]:
+        prior = (self.prior["alpha"], self.prior["beta"]) if self.prior else (None, None)
+        described = self.name, to_json_text(self.payload), self.url, *prior
+        return self.experiment, self.position, *described, self.state, self.starts_at, self.ends_at
+
+    def can_be_served(self, now: int) -> bool:
+        starts_at = -NEVER if self.starts_at is None else self.starts_at
+        ends_at = NEVER if self.ends_at is None else self.ends_at
+        return self.state == "active" and starts_at <= now < ends_at
+
+
+class KeyRow(NamedTuple):
+    id: str
+    name: str
+    role: str
+    digest: bytes
+    created_at: int
+    revoked: bool
+
+
+COUNTER_COLUMNS = ("experiment", "arm", "impressions", "hits", "sums")
+
+
+class CounterRow(NamedTuple):
+    experiment: int
+    arm: int
+    totals: Totals
+
+    @classmethod
+    def decode(cls, experiment: int, arm: int, *totals: Any) -> Self:
+        """From the values of COUNTER_COLUMNS."""
+        return cls(experiment, arm, Totals.decode(*totals))
