@@ -8,8 +8,7 @@ from starlette.types import Receive, Scope
 from ..service.access.keyless import KeylessCaller
 from ..service.access.keys import Key
 from ..service.runtime.service import Service
-from ..service.schemas.errors import Problem, invalid
-from ..service.schemas.fields import MIB
+from ..service.schemas.errors import invalid, too_large
 
 
 class Call:
@@ -43,10 +42,6 @@ class Call:
             chunk, more = await self.chunk(len(body), limit)
             body += chunk
         return body
-
-
-def too_large(limit: int) -> Problem:
-    return Problem("too_large", f"body: must be at most {limit // MIB} MiB here. Send it in parts.")
 
 
 # The dependency only keeps FastAPI from documenting the parameter; `Endpoint` supplies it.

@@ -8,13 +8,14 @@ from typing import Annotated, Any
 from fastapi import Query, Response
 from fastapi.responses import StreamingResponse
 
+from ..files.zipped import GZIP
 from ..service.results.export import decisions_csv
 from ..service.schemas.errors import Problem, invalid
 from ..service.schemas.validation import Spec
 from ..service.uploads.from_csv import FILE_BYTES, upload_file
 from ..service.uploads.from_json import JSON_BYTES, ObservationBatch, RewardBatch, upload_json
 from ..service.uploads.run import Receipt, UploadOptions, UploadType
-from ..service.uploads.spool import GZIP, scratch_file, unzipped
+from ..service.uploads.spool import scratch_file, unzipped
 from .call import Call, Caller
 from .endpoint import Endpoints
 from .experiments import NameInPath

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from ..quoting import quoted
+
 
 class FileError(ValueError):
     """A file that cannot be read with certainty. The message gives the line, cause and cure.
@@ -25,11 +27,6 @@ class BadCell(Exception):
 
 class MissingColumn(FileError):
     pass
-
-
-def quoted(text: str) -> str:
-    """The user's text for a message: short, and with its control characters spelled out."""
-    return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
 def listed(texts: Sequence[str]) -> str:

@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from ..quoting import quoted
 from .columns import Column
-from .errors import FileError, MissingColumn, listed, quoted
+from .errors import FileError, MissingColumn, listed
 from .numbers import is_flag, is_number
 from .records import LONGEST_ROW, Record, read_records
 

@@ -5,7 +5,8 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from .errors import BadCell, quoted
+from ..quoting import quoted
+from .errors import BadCell
 from .text import unguard
 
 # Spreadsheets save TRUE and FALSE in their user's language.

@@ -1,9 +1,7 @@
 """Opening a file on the user's own machine, where it may also be a workbook, gzipped or a pipe."""
 
-import gzip
 import shutil
 import tempfile
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -14,6 +12,7 @@ from .errors import FileError
 from .options import Options
 from .table import Table
 from .workbook import is_workbook, write_sheet
+from .zipped import unzipped
 
 
 @contextmanager
@@ -38,14 +37,15 @@ def _open(path: Path, options: Options, *, one_line_rows: bool) -> Iterator[tupl
         source: IO[bytes]
         try:
             source = stack.enter_context(path.open("rb"))
-            if path.suffix.lower() == ".gz" or not source.seekable():
-                copy = stack.enter_context(tempfile.TemporaryFile())
-                unpacked = gzip.GzipFile(fileobj=source) if source.seekable() else source
-                shutil.copyfileobj(unpacked, copy)
-                source = copy
-        except (OSError, EOFError, zlib.error) as error:
-            reason = getattr(error, "strerror", None) or error
-            raise FileError(f"Cannot read {path}: {reason}.") from None
+            if not source.seekable():
+                pipe, source = source, stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(pipe, source)
+            # Spooled, so that a plain file needs no temporary folder.
+            source = unzipped(source, stack.enter_context(tempfile.SpooledTemporaryFile(1)))
+        except FileError as error:
+            raise FileError(f"Cannot read {path}. {error}") from None
+        except OSError as error:
+            raise FileError(f"Cannot read {path}: {error.strerror or error}.") from None
         if from_sheet := is_workbook(source):
             book, source = source, stack.enter_context(tempfile.TemporaryFile())
             write_sheet(book, source, options, one_line_rows=one_line_rows)

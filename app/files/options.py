@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from datetime import tzinfo
 from zoneinfo import ZoneInfo
 
-from .errors import FileError, quoted
+from ..quoting import quoted
+from .errors import FileError
 
 MARKS = {".": ".", "point": ".", "dot": ".", ",": ",", "comma": ","}
 

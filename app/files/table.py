@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO, Any
 
+from ..quoting import quoted
 from .columns import CellType, Column
-from .errors import BadCell, FileError, quoted
+from .errors import BadCell, FileError
 from .header import every_column, find_header, locate, missing_column
 from .numbers import Numbers, is_flag
 from .options import Options

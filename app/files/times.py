@@ -5,17 +5,15 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from functools import lru_cache
 
+from ..clock import DAY, EPOCH, SECOND, to_micros
 from .errors import BadCell
 
 # Microseconds since 1970, and whether the cell was a bare date: then, that day's last microsecond.
 Moment = tuple[int, bool]
 
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 LOCAL_EPOCH = EPOCH.replace(tzinfo=None)
 MICROSECOND = timedelta(microseconds=1)
-SECOND = 1_000_000
-DAY = 86_400 * SECOND
-LATEST = (datetime(3000, 1, 1, tzinfo=UTC) - EPOCH) // MICROSECOND
+LATEST = to_micros(datetime(3000, 1, 1, tzinfo=UTC))
 LONGEST = 80
 
 CLOCK_START = re.compile(r"\d\d?:\d\d")

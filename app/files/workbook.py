@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from datetime import date, datetime, time
 from typing import IO, TYPE_CHECKING
 
-from .errors import FileError, listed, quoted
+from ..quoting import quoted
+from .errors import FileError, listed
 from .options import Options
 from .text import guard
 from .writer import format_cell, join_cells

@@ -2,10 +2,11 @@
 
 import secrets
 
+from ...quoting import quoted
 from ...settings import new_key
 from ...store.queries import definitions
 from ..runtime.service import Service
-from ..schemas.errors import Problem, quoted
+from ..schemas.errors import Problem
 from ..schemas.specs import KeySpec
 from .keys import Key, digest
 

@@ -3,9 +3,10 @@
 import re
 from typing import NamedTuple
 
+from ...quoting import quoted
 from ..experiments.state import Experiment
 from ..schemas.calls import RewardCall, SelectCall
-from ..schemas.errors import NotKnownHere, Problem, quoted
+from ..schemas.errors import NotKnownHere, Problem
 
 MOST_SLOTS = 20
 SELECT_FIELDS = frozenset({"experiment", "slots", "visitor"})

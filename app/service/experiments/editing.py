@@ -10,10 +10,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
+from ...quoting import quoted
 from ...store.engine.transaction import Transaction
 from ...store.queries import definitions
 from ..runtime.service import Service
-from ..schemas.errors import Problem, invalid, quoted, unknown_arm, unknown_experiment
+from ..schemas.errors import Problem, invalid, unknown_arm, unknown_experiment
 from ..schemas.specs import (
     MOST_ARMS,
     ArmPatch,

@@ -6,12 +6,13 @@ from contextlib import suppress
 from typing import Literal
 
 from ...monitoring import REWARDS
+from ...quoting import quoted
 from ...store.engine.session import StorageError
 from ..access import keyless
 from ..access.keyless import KeylessCaller
 from ..runtime.service import Service
 from ..schemas.calls import RewardCall
-from ..schemas.errors import Problem, quoted
+from ..schemas.errors import Problem
 from .record import Status, record_rewards
 from .validate import SentReward, ValidReward, validate_reward
 

@@ -4,7 +4,9 @@ from http import HTTPStatus
 
 from typing_extensions import TypedDict
 
+from ...quoting import quoted
 from ...store.engine.session import DriverError
+from .fields import MIB
 
 STATUSES = {
     "unauthorized": 401,
@@ -65,10 +67,10 @@ def invalid(detail: str) -> Problem:
     return Problem("invalid_request", detail)
 
 
-def quoted(text: object) -> str:
-    """A caller's text, short enough for a message."""
-    shown = repr(text)
-    return shown if len(shown) <= 80 else f"{shown[:76]}...{shown[-1]}"
+def too_large(limit: int, *, unzipped: bool = False) -> Problem:
+    where = "here, once unzipped" if unzipped else "here"
+    detail = f"body: must be at most {limit // MIB} MiB {where}. Send it in parts."
+    return Problem("too_large", detail)
 
 
 def unknown_experiment(name: str) -> Problem:

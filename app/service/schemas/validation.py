@@ -7,7 +7,8 @@ from typing import Any, ClassVar, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 
-from .errors import Problem, invalid, quoted
+from ...quoting import quoted
+from .errors import Problem, invalid
 
 ERRORS_SHOWN = 3
 ERRORS_READ = 1000

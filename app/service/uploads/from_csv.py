@@ -7,9 +7,10 @@ from typing import IO, Any
 
 from ...files import OBSERVATION_COLUMNS, REWARD_COLUMNS, Chunk, Column, FileError, Options, Table
 from ...files.errors import MissingColumn
+from ...quoting import quoted
 from ..experiments.state import Experiment
 from ..runtime.service import Service
-from ..schemas.errors import Problem, quoted
+from ..schemas.errors import Problem
 from ..schemas.fields import (
     LARGEST,
     LONGEST_TEXT,

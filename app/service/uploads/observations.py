@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from ...quoting import quoted
 from ...store.engine.session import Session
 from ...store.engine.transaction import Transaction
 from ...store.queries import observations
@@ -13,7 +14,7 @@ from ...store.queries.observations import ArmRef, ObservationRef, Observed
 from ..experiments.state import Experiment
 from ..rewards.record import Status
 from ..rewards.validate import check_not_future, checked_value
-from ..schemas.errors import Problem, invalid, quoted, unknown_experiment
+from ..schemas.errors import Problem, invalid, unknown_experiment
 
 MOST_IMPRESSIONS = 10**15  # of one arm: floats count exactly to nine times this
 RESTATEMENTS_REMEMBERED = 500_000

@@ -1,8 +1,6 @@
 """Holding an upload on disk, so that it is checked whole before any of it is applied."""
 
-import gzip
 import marshal
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from heapq import merge
@@ -10,12 +8,12 @@ from itertools import chain, islice
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, NamedTuple
 
+from ...files import FileError, zipped
 from ...settings import Settings
 from ..runtime.yielding import yield_to_others
-from ..schemas.errors import Problem, storage_problem
+from ..schemas.errors import Problem, storage_problem, too_large
 from ..schemas.fields import MIB
 
-GZIP = b"\x1f\x8b"
 RUN, BLOCK = 10_000, 100
 
 Numbered = tuple[int, tuple[Any, ...]]
@@ -43,30 +41,16 @@ def scratch_file(settings: Settings) -> Iterator[IO[bytes]]:
             file.close()
 
 
-def too_large(limit: int) -> Problem:
-    detail = f"body: must be at most {limit // MIB} MiB here, once unzipped. Send it in parts."
-    return Problem("too_large", detail)
-
-
 def unzipped(file: IO[bytes], spare: IO[bytes], limit: int) -> IO[bytes]:
-    """`file` from its start or, if it is gzipped, `spare` with its contents."""
-    if file.seek(0, 2) > limit:
-        raise too_large(limit)
-    file.seek(0)
-    zipped = file.read(2) == GZIP
-    file.seek(0)
-    if not zipped:
-        return file
+    """`file` or its unzipped contents in `spare`, from the start. Refused if past `limit`."""
     try:
-        with gzip.GzipFile(fileobj=file, mode="rb") as contents:
-            while block := contents.read(MIB):
-                if spare.tell() + len(block) > limit:
-                    raise too_large(limit)
-                spare.write(block)
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise Problem("invalid_file", "The gzip is damaged or cut short. Zip it again.") from None
-    spare.seek(0)
-    return spare
+        body = zipped.unzipped(file, spare, limit)
+    except FileError as error:
+        raise Problem("invalid_file", str(error)) from None
+    if body.seek(0, 2) > limit:
+        raise too_large(limit, unzipped=True)
+    body.seek(0)
+    return body
 
 
 class Spool:

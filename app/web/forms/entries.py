@@ -11,8 +11,9 @@ from pydantic_core import from_json
 
 from ...clock import to_text
 from ...files import FileError, Options
+from ...quoting import quoted
 from ...service.experiments.arm import Arm
-from ...service.schemas.errors import invalid, quoted
+from ...service.schemas.errors import invalid
 from ...service.schemas.specs import MOST_ARMS, Changeable
 from ..display.figures import UNITS, in_largest_unit
 from ..visit import Visit
