@@ -8,6 +8,7 @@ import click
 
 from .common.calling import (
     address,
+    encoding_option,
     file_argument,
     output_option,
     progress_bar,
@@ -29,6 +30,7 @@ def _web_address(context: click.Context, option: click.Parameter, text: str | No
 @file_argument
 @output_option
 @click.option("--columns", help="Which heading names the recipient, as in visitor:Customer.")
+@encoding_option
 @sheet_option
 @click.option("--skip", default=0, type=click.IntRange(0), metavar="N", help="Leave out N rows.")
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="Then take only N: one wave.")
@@ -44,6 +46,7 @@ def assign(
     file: Path,
     output: Path | None,
     columns: str | None,
+    encoding: str | None,
     sheet: str | None,
     skip: int,
     limit: int | None,
@@ -62,7 +65,7 @@ def assign(
         raise click.UsageError("--output would overwrite the list. Choose another name.")
     with (
         server(url) as client,
-        open_table(file, RECIPIENTS, Options(columns=columns, sheet=sheet)) as table,
+        open_table(file, RECIPIENTS, Options(columns, encoding=encoding, sheet=sheet)) as table,
     ):
         experiment = client.call("GET", address(name))
         mailing = Mailing(client, experiment, table, link_base or client.url, skip, limit)

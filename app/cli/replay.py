@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .common.calling import sheet_option
+from .common.calling import encoding_option, sheet_option
 from .common.options import POLICIES, items_of, plot_option
 from .common.signals import signals_interrupt
 
@@ -49,6 +49,7 @@ def _seeds(context: click.Context, option: click.Parameter, text: str) -> list[i
     type=click.Choice(["sequential", "per_request"]),
     help="One generator for a whole run, as in a textbook, or one a request, as in production.",
 )
+@encoding_option
 @sheet_option
 @plot_option("Draw the selections, the regret and the final beliefs.")
 @click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
@@ -60,6 +61,7 @@ def replay(
     batch: int,
     rounds: int | None,
     stream: str,
+    encoding: str | None,
     sheet: str | None,
     picture: Path | None,
     as_json: bool,
@@ -70,14 +72,15 @@ def replay(
     would click that ad, or else 0. Without it, a table is simulated.
     """
     from ..client import ClientError
-    from ..files import FileError
+    from ..files import FileError, Options
     from ..lab.replay.play import Replay
     from ..lab.replay.scores import score
     from ..lab.replay.show import show
     from ..lab.replay.table import ClickTable
 
     try:
-        table = ClickTable.read(file, sheet, rounds) if file else ClickTable.simulate(rounds)
+        options = Options(encoding=encoding, sheet=sheet)
+        table = ClickTable.read(file, options, rounds) if file else ClickTable.simulate(rounds)
         with signals_interrupt(), _server(url) as connect:
             runs = _run(Replay(table, connect, policies, seeds, batch, stream), url)
     except (FileError, ClientError) as error:

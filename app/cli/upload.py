@@ -8,7 +8,15 @@ from typing import IO, Any
 
 import click
 
-from .common.calling import address, file_argument, progress_bar, server, sheet_option, url_option
+from .common.calling import (
+    address,
+    encoding_option,
+    file_argument,
+    progress_bar,
+    server,
+    sheet_option,
+    url_option,
+)
 
 BLOCK = 1 << 18
 PROBLEMS_SHOWN = 10
@@ -22,6 +30,7 @@ PROBLEMS_SHOWN = 10
 @click.option("--timezone", help="Of times that have no offset, as in Europe/Berlin.")
 @click.option("--day-first/--month-first", default=None, help="How to read 03/04/2026.")
 @click.option("--decimal", metavar="MARK", help="The decimal mark: point or comma.")
+@encoding_option
 @sheet_option
 @click.option("--replace", is_flag=True, help="Every row is a correction, and gives the new total.")
 @click.option("--dry-run", is_flag=True, help="Say what would happen, and change nothing.")
@@ -46,9 +55,10 @@ def upload(
         raise click.UsageError("--observations needs --experiment NAME.")
     path = address(options["experiment"], "/observations") if observations else "/reward/batch"
     is_json = ".json" in map(str.lower, file.suffixes[-2:])
+    decimal, encoding = options["decimal"], options["encoding"]
     with (
         server(url) as client,
-        open_as_csv(file, Options(decimal=options["decimal"], sheet=sheet)) as source,
+        open_as_csv(file, Options(decimal=decimal, encoding=encoding, sheet=sheet)) as source,
         progress_bar() as progress,
     ):
         size = source.seek(0, 2)

@@ -1,6 +1,8 @@
 """What the sender says about a file, where the file itself cannot."""
 
+import codecs
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import tzinfo
 from zoneinfo import ZoneInfo
@@ -9,6 +11,8 @@ from ..quoting import quoted
 from .errors import FileError
 
 MARKS = {".": ".", "point": ".", "dot": ".", ",": ",", "comma": ","}
+# No file is saved in these, and some of them can spell what is not a character.
+ESCAPES = {"idna", "punycode", "raw-unicode-escape", "unicode-escape", "utf-7"}
 
 
 @dataclass(frozen=True)
@@ -19,12 +23,14 @@ class Options:
     timezone: str | None = None
     day_first: bool | None = None
     decimal: str | None = None
+    encoding: str | None = None
     sheet: str | None = None
 
     def __post_init__(self) -> None:
         self.headings()
         self.zone()
         self.mark()
+        self.codec()
 
     def headings(self) -> dict[str, str]:
         """The file's heading for each column named in `columns`."""
@@ -57,3 +63,16 @@ class Options:
                 "Give '.' (or point) for 1,234.50, or ',' (or comma) for 1.234,50."
             )
         return MARKS[self.decimal.lower()] if self.decimal else None
+
+    def codec(self) -> str | None:
+        """Python's name for the encoding."""
+        if not self.encoding:
+            return None
+        with suppress(LookupError, ValueError):
+            "a".encode(self.encoding)  # refuses codecs that are not for text, such as hex
+            if (name := codecs.lookup(self.encoding).name) not in ESCAPES:
+                return name
+        raise FileError(
+            f"The option encoding cannot be {quoted(self.encoding)}. "
+            "Give a name such as utf-8, windows-1250 or shift_jis."
+        )

@@ -1,22 +1,23 @@
 """From bytes to rows of cells, each with its line number, in bounded memory."""
 
-import codecs
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from functools import partial
+from itertools import dropwhile
 from typing import IO
 
-import chardet
+from chardet import UniversalDetector
 
 from .errors import FileError
 
 # Left to choose among all code pages, a detector takes a lone accent for another alphabet.
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
-BLOCK = 1 << 16
+BLOCK = 1 << 15
 ROW_START = re.compile(rb"\n(?=\w)")
 LONGEST_ROW = 1_000_000
-SAVE_AGAIN = 'Save the file as "CSV UTF-8".'
+SAVE_AGAIN = 'Save the file as "CSV UTF-8", or set the option encoding to the one that it has.'
 OPEN_QUOTE = 'a quote (") opens a cell and is not properly closed. Close it, or remove it.'
 TOO_LONG = (
     f"the row is longer than {LONGEST_ROW:,} characters, or a cell than "
@@ -34,16 +35,19 @@ def _blocks(source: IO[bytes]) -> Iterator[bytes]:
 
 
 def encoding_of(source: IO[bytes]) -> str:
-    # The only accent may come on the last of a million lines, so the sample is taken there.
-    source.seek(0)
-    start = source.read(BLOCK)
-    sample = next((block for block in _blocks(source) if not block.isascii()), start)
-    found = chardet.detect(sample + source.read(4), include_encodings=ENCODINGS, compat_names=False)
-    if found["encoding"] is None:
+    detector = UniversalDetector(
+        include_encodings=ENCODINGS, max_bytes=2 * BLOCK, compat_names=False
+    )
+    # It holds all that it is fed in memory, and a million lines of ASCII would tell it nothing.
+    for block in dropwhile(lambda block: block.isascii() and 0 not in block, _blocks(source)):
+        detector.feed(block)
+        if detector.done:
+            break
+    if (encoding := detector.close()["encoding"]) is None:
         raise FileError(
             f"This is not a text file. {SAVE_AGAIN} The highdraw commands also read .xlsx."
         )
-    return found["encoding"]
+    return encoding
 
 
 def least_rows(source: IO[bytes], encoding: str, limit: int) -> int:
@@ -51,7 +55,7 @@ def least_rows(source: IO[bytes], encoding: str, limit: int) -> int:
     rows, last = 1, b""
     # Counting line ends is far quicker than the search, and clears nearly every file.
     ends = sum(block.count(b"\n") for block in _blocks(source))
-    if not encoding.startswith("utf-16") and ends > limit + 1:
+    if ends > limit + 1 and b"\n".decode(encoding, "replace") == "\n":
         for block in _blocks(source):
             if b'"' in block or rows > limit + BLOCK:  # After a quote, a line may not be a row.
                 break
@@ -60,22 +64,22 @@ def least_rows(source: IO[bytes], encoding: str, limit: int) -> int:
     return rows
 
 
-def read_lines(source: IO[bytes], encoding: str) -> Iterator[str]:
+def read_lines(source: IO[bytes], encoding: str) -> Generator[str]:
     """The file's lines from its start, with their endings."""
-    count, unfinished = 0, ""
+    source.seek(0)
+    text, count = io.TextIOWrapper(source, encoding, newline=""), 0
     try:
-        for text in codecs.iterdecode(_blocks(source), encoding):
-            *lines, unfinished = io.StringIO(unfinished + text, newline="").readlines()
-            yield from lines
-            count += len(lines)
-            if len(unfinished) > LONGEST_ROW:
-                raise FileError(TOO_LONG, count + 1)
-    except UnicodeDecodeError as error:
-        line = count + unfinished.count("\n") + error.object[: error.start].count(b"\n") + 1
-        problem = f"this is not {encoding} text, as the rest of the file is. {SAVE_AGAIN}"
-        raise FileError(problem, line) from None
-    if unfinished:
-        yield unfinished
+        for count, line in enumerate(iter(partial(text.readline, LONGEST_ROW + 1), ""), 1):
+            if len(line) > LONGEST_ROW:
+                raise FileError(TOO_LONG, count)
+            yield line if count > 1 else line.removeprefix("\ufeff")
+    except UnicodeError as error:
+        if isinstance(error, UnicodeDecodeError):
+            count += error.object[: error.start].count(b"\n")
+        raise FileError(f"this is not {encoding} text. {SAVE_AGAIN}", count + 1) from None
+    finally:
+        if not source.closed:
+            text.detach()  # or it would close the source
 
 
 def read_records(lines: Iterable[str], separator: str) -> Iterator[Record]:

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import IO, Any
 
 from ..quoting import quoted
 from .columns import CellType, Column
 from .errors import BadCell, FileError
-from .header import every_column, find_header, locate, missing_column
+from .header import Header, every_column, find_header, locate, missing_column
 from .numbers import Numbers, is_flag
 from .options import Options
 from .records import Record, encoding_of, least_rows, read_lines, read_records
@@ -62,17 +63,16 @@ class Table:
     ) -> None:
         self._source, self._max_rows, self.from_sheet = source, max_rows, from_sheet
         self._options = options or Options()
-        self.encoding = encoding_of(source)
-        lines = read_lines(source, self.encoding)
+        self.encoding = self._options.codec() or encoding_of(source)
         self._reads_all = isinstance(columns, str)
         if isinstance(columns, str):
-            self._header = find_header(lines, ())
+            self._header = self._find_header(())
             self._positions = {unguard(name): at for name, at in every_column(self._header).items()}
             columns = [Column(name, columns, required=True) for name in self._positions]
         else:
             chosen = self._options.headings()
             wanted = [name for column in columns for name in (column.name, *column.synonyms)]
-            self._header = find_header(lines, [*wanted, *chosen.values()])
+            self._header = self._find_header([*wanted, *chosen.values()])
             self._positions = locate(self._header, columns, chosen)
         self._columns = [column for column in columns if column.name in self._positions]
         if max_rows is not None:
@@ -81,6 +81,10 @@ class Table:
         self.headings = self._header.names()
         # The heading under which each column was found.
         self.found = {name: self.headings[at] for name, at in self._positions.items()}
+
+    def _find_header(self, wanted: Iterable[str]) -> Header:
+        with closing(read_lines(self._source, self.encoding)) as lines:
+            return find_header(lines, wanted)
 
     def require(self, *names: str) -> None:
         """Refuse a file that has none of these columns."""

@@ -71,6 +71,11 @@ def test_choosing_a_sheet(workbook):
     assert "No sheet is named 'May'" in refusal(read_locally, path, sheet="May")
 
 
+def test_a_workbook_takes_no_encoding(workbook):
+    path = workbook(Orders=[["id"], ["Łódź"]])
+    assert "Leave out the option encoding" in refusal(read_as_sent, path, encoding="cp1250")
+
+
 def test_gzipped_broken_and_missing_files(tmp_path):
     packed, broken = tmp_path / "a.csv.gz", tmp_path / "a.xlsx"
     packed.write_bytes(gzip.compress(b"id\n7\n"))

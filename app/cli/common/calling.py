@@ -28,6 +28,9 @@ def _writable(context: click.Context, option: click.Parameter, path: Path | None
 
 url_option = click.option("--url", help="The server.  [default: http://127.0.0.1:8000]")
 sheet_option = click.option("--sheet", help="The sheet to read, if a workbook has several.")
+encoding_option = click.option(
+    "--encoding", help="As in windows-1250, unless it is UTF-8, UTF-16 or Windows-1252."
+)
 file_argument = click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 output_option = click.option(
     "-o",

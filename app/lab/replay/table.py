@@ -20,8 +20,8 @@ class ClickTable:
     simulated: bool = False
 
     @classmethod
-    def read(cls, path: Path, sheet: str | None = None, rounds: int | None = None) -> Self:
-        with open_table(path, "flag", Options(sheet=sheet)) as table:
+    def read(cls, path: Path, options: Options | None = None, rounds: int | None = None) -> Self:
+        with open_table(path, "flag", options) as table:
             arms = list(table.found)
             parts = [np.array([chunk[arm] for arm in arms], dtype=bool).T for chunk in table]
         if not parts:

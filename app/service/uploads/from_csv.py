@@ -39,7 +39,9 @@ async def upload_file(
     observed = experiment if upload_type == "observations" else None
     columns = _observation_columns(observed) if observed else list(REWARD_COLUMNS)
     try:
-        reading = Options(options.columns, options.timezone, options.day_first, options.decimal)
+        reading = Options(
+            options.columns, options.timezone, options.day_first, options.decimal, options.encoding
+        )
         with scratch_file(service.settings) as spare:
             source = await asyncio.to_thread(unzipped, file, spare, FILE_BYTES)
             with _because("" if observed else NOT_REWARDS):

@@ -49,6 +49,8 @@ class UploadOptions(Spec):
     """Whether a file's 03/04/2026 is in April."""
     decimal: str | None = None
     """A file's decimal mark: `.` or `,`."""
+    encoding: str | None = None
+    """A file's encoding, as in `windows-1250`, unless it is UTF-8, UTF-16 or Windows-1252."""
     replace: bool = False
     """Every row is a correction. Its value is the new total, not the amount refunded."""
     dry_run: bool = False

@@ -13,6 +13,7 @@ LABELS = {
     "confirm": "Name of this experiment",
     "day_first": "Day comes first",
     "decimal": "Decimal mark",
+    "encoding": "Encoding",
     "ends_at": "Show until",
     "explore": "Traffic kept for random arms (%)",
     "file": "File",
@@ -39,7 +40,7 @@ REWORDED = {
 # Such as "cap: ", "reward: " or "arms[3].url: ", at the start of a sentence.
 PLACE = re.compile(r"(?:^|(?<=\. ))(?:reward\.)?(\w+)(?:\[(\d+)\])?(?:\.(\w+))?: ")
 MENTION = re.compile(
-    r"(?:[Tt]he option |(?<=than ))(columns|day_first|decimal|timezone|starts_at)(=?)"
+    r"(?:[Tt]he option |(?<=than ))(columns|day_first|decimal|encoding|timezone|starts_at)(=?)"
 )
 
 

@@ -10,7 +10,7 @@ from ...service.uploads.run import UploadType
 from ..routing import EXPERIMENT, Pages
 from ..visit import Visit
 
-OPTIONS = ("columns", "timezone", "day_first", "decimal", "replace")
+OPTIONS = ("columns", "timezone", "day_first", "decimal", "encoding", "replace")
 
 pages = Pages()
 
