@@ -2,7 +2,7 @@ import shutil
 
 import click
 
-from . import bulk, learning, postgres, scale, serving, tour
+from . import bulk, learning, migration, postgres, scale, serving, tour
 from .harness import Bench
 
 PARTS = {
@@ -17,6 +17,7 @@ PARTS = {
         postgres.postgres,
         scale.experiments,
         scale.decisions,
+        migration.migration,
         learning.learning,
         tour.tour,
     )
