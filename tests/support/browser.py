@@ -1,10 +1,10 @@
 """A site of test pages, on another origin than the service."""
 
 import json
-import time
 from collections import Counter
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Event
 from urllib.parse import urlsplit
 
 from tests.support.api import eventually
@@ -18,7 +18,6 @@ ARGUMENTS = [
 # The headless browser's own user agent is on the list of bots.
 AGENT = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/150.0.0.0"
 PICTURE = '<svg xmlns="http://www.w3.org/2000/svg" width="300" height="200"/>'
-LONGER_THAN_A_VIEW = 1400  # ms
 
 
 class Site(ThreadingHTTPServer):
@@ -29,6 +28,7 @@ class Site(ThreadingHTTPServer):
         self.url = f"http://shop.test:{self.server_port}"
         self.secure_url = f"http://localhost:{self.server_port}"
         self.service_url, self.pages, self.hits = service_url, {}, Counter()
+        self.passing_calls_on = Event()
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -49,7 +49,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         """A slow network: a call reaches the service only if the browser sees it through."""
         self.rfile.read(int(self.headers["Content-Length"]))
-        time.sleep(0.5)
+        self.server.passing_calls_on.wait(30)
         self.send_response(307)
         self.send_header("Location", self.server.service_url + self.path.removeprefix("/slow"))
         self.end_headers()
@@ -122,6 +122,12 @@ class Tab:
         waiting = self.page.locator("[data-highdraw]:not([data-highdraw-state])")
         eventually(lambda: waiting.count() == 0)
         return self.page.locator("[data-highdraw]").all_text_contents()
+
+    def add_slot(self, experiment):
+        """Returns the texts of all slots, once this one has been to the service and back."""
+        html = f'<div data-highdraw="{experiment}"></div>'
+        self.page.evaluate("html => document.body.insertAdjacentHTML('beforeend', html)", html)
+        return self.settle()
 
     def paths(self):
         self.page.evaluate("0")  # lets the events that are on their way arrive

@@ -35,7 +35,7 @@ class Connection(BaseRequestHandler):
                     if getattr(self, "armed", False) and source is client and b"COMMIT" in data:
                         if relay.cut == "after":
                             database.sendall(data)
-                            time.sleep(0.2)
+                            database.recv(1 << 16)  # its answer, which goes no further
                         relay.cut = None
                         return
                     time.sleep(relay.delay)

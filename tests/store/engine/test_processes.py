@@ -3,12 +3,11 @@
 import random
 import stat
 import subprocess
-import time
 
 import pytest
 
 from highdraw.lab.server import Server
-from tests.support.api import Api, ok
+from tests.support.api import Api, eventually, ok
 from tests.support.commands import (
     Traffic,
     assert_nothing_lost,
@@ -70,10 +69,11 @@ def test_servers_that_start_together_set_up_once_and_work_as_one(tmp_path, datab
     assert len({tuple(choice["arm"] for choice in batch) for batch in batches}) == 3
     assert three.reward(batches[1][0]) == "counted"
     ok(two.patch("/experiments/ads/arms/a", json={"state": "paused"}))
-    time.sleep(1)
-    for api in apis:
-        assert (api.total("impressions"), api.total("successes")) == (90, 1)
-        assert api.arms()["a"]["state"] == "paused"
+
+    def view(api):
+        return api.total("impressions"), api.total("successes"), api.arms()["a"]["state"]
+
+    eventually(lambda: [view(api) for api in apis] == [(90, 1, "paused")] * 3, seconds=1)
 
 
 @pytest.mark.parametrize("policy", ["thompson", "uniform"])

@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from itertools import pairwise
 
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from highdraw.store.engine.database import WAL_BYTES
 from tests.support.api import BROWSER, eventually, ok, refused
@@ -22,6 +23,16 @@ from tests.support.commands import (
 
 def connect(data_dir):
     return closing(sqlite3.connect(data_dir / "highdraw.db", isolation_level=None, timeout=30))
+
+
+def metric(api, name):
+    families = text_string_to_metric_families(api.get("/metrics").text)
+    return sum(each.value for family in families for each in family.samples if each.name == name)
+
+
+def wait_until_queued(api, writes):
+    """Behind a held lock. Writes that wait together are then committed as one group."""
+    eventually(lambda: metric(api, "highdraw_queue_depth") == writes)
 
 
 @contextmanager
@@ -105,7 +116,8 @@ def test_a_database_restart_under_load_loses_nothing(start_server, postgres):
     with traffic(server, clients=6) as seen:
         wait_for_more(seen, 100)
         with stopped(postgres):
-            time.sleep(0.3)
+            before = metric(server.api, "highdraw_unrecorded_selects_total")
+            eventually(lambda: metric(server.api, "highdraw_unrecorded_selects_total") > before)
         wait_for_more(seen, 100)
     assert_nothing_lost(server, seen, in_doubt=6)
 
@@ -138,7 +150,7 @@ def test_a_refused_change_fails_alone_in_its_group(worker, api):
         with held_lock(worker.settings):
             taken = pool.submit(api.post, "/experiments", json={"name": "ads", "arms": ["x"]})
             rewards = [pool.submit(api.reward, choice) for choice in choices]
-            time.sleep(0.3)
+            wait_until_queued(api, 7)
         refused(taken.result(), 409, "name_taken")
         assert [reward.result() for reward in rewards] == ["counted"] * 6
 
@@ -156,7 +168,7 @@ def test_the_wal_stays_bounded_beside_readers_that_overlap(start_server):
                     opening.execute("BEGIN")
                     opening.execute("SELECT count(*) FROM counters").fetchall()
                     ending.rollback()
-                    time.sleep(0.05)
+                    time.sleep(0.05)  # a slow reader
 
     with ThreadPoolExecutor() as pool:
         reader = pool.submit(read_in_turns)
@@ -178,8 +190,8 @@ def test_an_arm_added_while_its_experiment_is_deleted_is_no_fault(worker, api):
     with ThreadPoolExecutor() as pool:
         with held_lock(worker.settings):
             added = pool.submit(api.post, "/experiments/ads/arms", json={"name": "c"})
-            time.sleep(0.1)
+            wait_until_queued(api, 1)
             deleted = pool.submit(api.delete, "/experiments/ads")
-            time.sleep(0.2)
+            wait_until_queued(api, 2)
         ok(deleted.result(), 204)
         refused(added.result(), 404, "unknown_experiment")

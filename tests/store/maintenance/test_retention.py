@@ -1,10 +1,11 @@
 """Clocks that jump, and decisions that grow old."""
 
-import time
+from unittest.mock import Mock
 
 import pytest
 
 from highdraw.service.runtime import upkeep
+from highdraw.store.maintenance import retention
 from tests.support.api import eventually, refused
 from tests.support.commands import assert_adds_up, count_rows
 
@@ -26,11 +27,15 @@ def test_a_jump_of_the_clock_loses_and_doubles_nothing(worker, api, clock, days)
 
 def test_a_jump_of_the_clock_prunes_nothing(start_worker, clock, monkeypatch):
     monkeypatch.setattr(upkeep, "PRUNE_SECONDS", 0.01)
+    looks = Mock(wraps=retention.has_decision_before)
+    monkeypatch.setattr(retention, "has_decision_before", looks)
     api = start_worker(retention_days=0.5).api
     api.create(reward_window=60)
     choice = api.select()
     clock.skip(days=1)
-    time.sleep(0.3)
+    # One pass may have read the clock already. The next has ended when a third begins.
+    passes = looks.call_count
+    eventually(lambda: looks.call_count >= passes + 3)
     clock.skip(days=-1)
     assert api.reward(choice) == "counted"
 

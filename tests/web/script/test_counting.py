@@ -3,7 +3,6 @@
 import pytest
 
 from tests.support.api import eventually
-from tests.support.browser import LONGER_THAN_A_VIEW
 
 SLOT = '<div data-highdraw="NAME">fallback</div>'
 STAY = "<script>addEventListener('click', event => event.preventDefault())</script>"
@@ -31,12 +30,6 @@ def test_an_ad_is_seen_when_half_of_it_has_been_in_view_for_a_second(shop, tab):
     }
     tab.open(shop.publish("".join(placed(*item) for item in styles.items())))
     shop.expect(impressions=arms_of(tab, "half", "tall"))
-    for _ in range(3):  # glimpses do not add up
-        tab.page.evaluate(
-            "async () => { scrollTo(0, 2900); await new Promise(done => setTimeout(done, 400));"
-            "scrollTo(0, 0); await new Promise(done => setTimeout(done, 100)) }"
-        )
-    assert tab.paths().count("/impression") == 2
     waited = tab.page.evaluate(
         """() => new Promise(done => {
             const started = performance.now(), send = fetch;
@@ -45,8 +38,35 @@ def test_an_ad_is_seen_when_half_of_it_has_been_in_view_for_a_second(shop, tab):
         })"""
     )
     assert waited >= 990
+    shop.expect(impressions=arms_of(tab, "half", "tall", "hidden"))
+    assert tab.paths().count("/impression") == 3
     tab.page.evaluate("scrollTo(0, 2900)")
     shop.expect(impressions=arms_of(tab, "half", "tall", "hidden", "below", "tall-but-low"))
+
+
+def test_glimpses_do_not_add_up_to_a_view(shop, tab):
+    shop.create(1, exposure="view")
+    tab.page.clock.install(time=0)
+    tab.open(shop.publish(placed("below", "top:3000px")))
+    tab.page.clock.pause_at(3600)
+
+    def look(at, milliseconds):
+        # Observers are told in the order of their making, so the script's knows by then.
+        tab.page.evaluate(
+            """top => new Promise(done => {
+                scrollTo(0, top);
+                new IntersectionObserver(done).observe(document.getElementById("below"));
+            })""",
+            at,
+        )
+        tab.page.clock.run_for(milliseconds)
+
+    for _ in range(3):
+        look(2900, 900)
+        look(0, 100)
+    assert "/impression" not in tab.paths()
+    look(2900, 1100)
+    shop.expect(impressions=1)
 
 
 def test_an_inline_slot_is_judged_by_its_image(shop, tab):
@@ -77,8 +97,13 @@ def test_a_click_outlives_its_page_on_a_slow_network(shop, tab):
     shop.site.pages["/slow/highdraw.js"] = script, {"Content-Type": "text/javascript"}
     tag = '<script src="/slow/highdraw.js" data-timeout=20000></script>'
     shop.site.pages["/"] = tag + SLOT.replace("NAME", shop.name), {}
+    shop.site.passing_calls_on.set()
     tab.open(shop.site.url)
+    shop.site.passing_calls_on.clear()
     tab.page.click("a")
+    tab.page.wait_for_url("**/to/ad0")
+    assert shop.total("successes") == 0
+    shop.site.passing_calls_on.set()
     shop.expect(successes=1)
 
 
@@ -125,7 +150,7 @@ def test_a_strict_policy_is_enough_and_nothing_is_stored_or_preflighted(shop, ta
     }
     shop.publish(SLOT, headers=headers)
     assert tab.open(shop.site.secure_url) == ["Hi"]
-    tab.page.wait_for_timeout(LONGER_THAN_A_VIEW)
+    eventually(lambda: "/impression" in tab.paths())
     shop.expect(impressions=1)
     tab.page.click("a", button="middle")
     shop.expect(successes=1)

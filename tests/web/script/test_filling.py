@@ -3,7 +3,6 @@
 import pytest
 
 from tests.support.api import eventually
-from tests.support.browser import LONGER_THAN_A_VIEW
 
 SLOT = '<div data-highdraw="NAME">fallback</div>'
 
@@ -80,11 +79,16 @@ def test_an_ad_that_cannot_be_shown_leaves_the_fallback_and_is_not_counted(shop,
     tab.page.goto(shop.publish(SLOT * len(payloads), tag="data-timeout=1000"), wait_until="commit")
     eventually(lambda: tab.paths() and held)
     tab.settle()
-    held[0].continue_()
+    with tab.page.expect_request_finished(lambda request: request.url.endswith("/slow.svg")):
+        held[0].continue_()
     tab.page.click("div")
-    tab.page.wait_for_timeout(LONGER_THAN_A_VIEW)
-    assert tab.settle() == ["fallback"] * len(payloads)
-    assert tab.paths() == ["/select/slate"]
+    # By the time that a later ad has been seen, these would have been too.
+    later = f"{shop.name}.later"
+    shop.create([shop.arm("later")], later, exposure="view")
+    tab.add_slot(later)
+    eventually(lambda: "/impression" in tab.paths() and shop.counts("impressions", later))
+    assert tab.settle() == ["fallback"] * len(payloads) + ["later"]
+    assert tab.paths() == ["/select/slate", "/select/slate", "/impression"]
     assert sum(warning.startswith("highdraw:") for warning in tab.warnings) == len(payloads)
 
 
@@ -140,12 +144,13 @@ def test_a_blocker_or_an_outage_leaves_the_fallback_without_a_retry_storm(shop, 
 
 def test_a_late_answer_does_not_replace_the_fallback(shop, tab):
     shop.create(exposure="view")
+    shop.create([shop.arm("later")], f"{shop.name}.later")
     held = []
     tab.page.route("**/select/slate", lambda route: held.append(route))
     assert tab.open(shop.publish(SLOT, tag="data-timeout=300")) == ["fallback"]
     held[0].fulfill(json={"choices": [{"arm": "a", "payload": "late", "decision": "d"}]})
-    tab.page.wait_for_timeout(200)
-    assert tab.settle() == ["fallback"]
+    tab.page.unroute_all()
+    assert tab.add_slot(f"{shop.name}.later")[0] == "fallback"
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,11 @@ Playwright switches these off, so here Chromium runs alone and the pages drive t
 import os
 import signal
 import subprocess
-import time
 
 import pytest
 
 from tests.support.api import eventually
-from tests.support.browser import AGENT, ARGUMENTS, LONGER_THAN_A_VIEW
+from tests.support.browser import AGENT, ARGUMENTS
 
 SLOT = '<div data-highdraw="NAME">fallback</div>'
 HELPERS = """<script>
@@ -19,6 +18,11 @@ const sleep = (ms) => new Promise((done) => setTimeout(done, ms));
 const until = async (test) => { while (!await test()) await sleep(50) };
 const told = () => until(async () => await (await fetch("/orders")).text() === "go");
 const filled = () => until(() => document.querySelector("[data-highdraw-arm]"));
+// Until a page has loaded, leaving it replaces its entry in the history.
+const loaded = () => until(() => performance.getEntriesByType("navigation")[0].loadEventEnd);
+let posts = 0;
+const send = fetch;
+fetch = (url, options) => (posts += options?.method === "POST", send(url, options));
 </script>"""
 
 
@@ -54,8 +58,9 @@ def go_on(shop):
 def test_a_prerendered_page_counts_nothing_until_it_is_shown(shop, visit):
     shop.create()
     shop.publish(
-        SLOT + "<script>highdraw.select('NAME', {sticky: true}).then(highdraw.reward);"
-        "setTimeout(() => fetch(`/ran/${document.prerendering}/${localStorage.length}`), 200)"
+        HELPERS + SLOT + "<script>highdraw.select('NAME', {sticky: true}).then(highdraw.reward);"
+        "loaded().then(() =>"
+        "fetch(`/ran/${document.prerendering}/${localStorage.length}/${posts}`))"
         "</script>",
         "/next",
     )
@@ -63,7 +68,7 @@ def test_a_prerendered_page_counts_nothing_until_it_is_shown(shop, visit):
         '<script type="speculationrules">{"prerender": [{"urls": ["/next"]}]}</script>'
         "<script>told().then(() => location = '/next')</script>"
     )
-    wait_for(shop, "/ran/true/0")
+    wait_for(shop, "/ran/true/0/0")
     shop.expect(impressions=0)
     go_on(shop)
     shop.expect(impressions=2, successes=1)
@@ -90,18 +95,22 @@ def test_an_ad_in_a_hidden_tab_is_not_seen(shop, visit):
         SLOT
         + """<script>(async () => {
             document.body.style.opacity = 0;
-            await filled();
-            await sleep(200);
+            // How long the script has been watching, by its own timer.
+            let watched = 0;
+            const every = setInterval;
+            setInterval = (tick, ms) => every(() => { tick(); watched += ms }, ms);
+            await until(() => watched);
             const cover = open("about:blank");
             await until(() => document.hidden);
             document.body.style.opacity = 1;
-            fetch("/hidden");
+            watched = posts = 0;
+            await until(() => watched > 1400 || posts);
+            fetch(`/hidden/${posts}`);
             await told();
             cover.close();
         })()</script>"""
     )
-    wait_for(shop, "/hidden")
-    time.sleep(LONGER_THAN_A_VIEW / 1000)
+    wait_for(shop, "/hidden/0")
     shop.expect(impressions=0)
     go_on(shop)
     shop.expect(impressions=1)
@@ -110,16 +119,14 @@ def test_an_ad_in_a_hidden_tab_is_not_seen(shop, visit):
 def test_a_page_restored_by_the_back_button_keeps_its_ads_and_their_clicks(shop, visit):
     shop.create(2)
     for arm in ("ad0", "ad1"):
-        shop.publish(
-            "<script>onload = () => setTimeout(() => history.back(), 100)</script>", f"/to/{arm}"
-        )
+        shop.publish(HELPERS + "<script>loaded().then(() => history.back())</script>", f"/to/{arm}")
     visit(
         SLOT * 2
         + """<script>
         onpageshow = async ({persisted}) => {
             await filled();
-            await sleep(100);
-            fetch("/shown/" + persisted);
+            await loaded();
+            await fetch("/shown/" + persisted);
             const links = [...document.querySelectorAll("a")];
             window.turn = (window.turn ?? -1) + 1;
             links[turn]?.click();
