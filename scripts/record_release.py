@@ -275,7 +275,7 @@ def dump_postgres(url: str) -> str:
 @click.argument("command", type=click.Path(exists=True, dir_okay=False, resolve_path=True))
 @click.argument("empty_postgres_url")
 def main(command: str, empty_postgres_url: str) -> None:
-    files = {}
+    files: dict[str, str] = {}
     for database, url in (("sqlite", ""), ("postgres", empty_postgres_url)):
         with TemporaryDirectory() as folder:
             server = Server(Path(folder), {"HIGHDRAW_DATABASE_URL": url})
