@@ -12,11 +12,12 @@ from typing import Any, TypeVar
 
 from ...bandit.kinds import kind_of
 from ...limits import MOST_ARMS
+from ...quoting import quoted
 from ...store.engine.transaction import Transaction
 from ...store.queries import definitions
 from ...store.rows import Arm
 from ..runtime.service import Service
-from ..schemas.errors import Problem, invalid, quoted, unknown_arm, unknown_experiment
+from ..schemas.errors import Problem, invalid, unknown_arm, unknown_experiment
 from ..schemas.specs import (
     ArmFields,
     ArmPatch,

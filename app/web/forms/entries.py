@@ -12,7 +12,8 @@ from pydantic_core import from_json
 from ...clock import to_text
 from ...files import FileError, Options
 from ...limits import MOST_ARMS
-from ...service.schemas.errors import invalid, quoted
+from ...quoting import quoted
+from ...service.schemas.errors import invalid
 from ...service.schemas.specs import Changeable
 from ...store.rows import Arm
 from ..display.figures import UNITS, in_largest_unit
