@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from highdraw.bandit.analysis.finality import Finality
 from highdraw.bandit.analysis.report import judge
 from highdraw.bandit.arrays import Floats, Ints
 from highdraw.bandit.kinds import kind_of
@@ -48,6 +49,7 @@ class World:
         """The experiment at the end of each hour."""
         rng, arms, policy = np.random.default_rng(seed), len(self.rates), POLICIES[self.policy]
         ledger, phase = Ledger(Model.plain(kind_of({"kind": self.kind}), arms)), rng.random()
+        ledger.model.textbook = policy.textbook
         everyone = np.tile(np.arange(arms), (self.hourly // self.updates, 1))
         for _ in range(self.hours):
             for _ in range(self.updates):
@@ -57,14 +59,15 @@ class World:
                 chosen = sampler.draw(rng, everyone).argmax(axis=1)
                 record(ledger, chosen, self.rewards(rng, rates[chosen]))
                 ledger.now += HOUR // self.updates
-            ledger.merge()
+            ledger.merge(exact=True)
             yield ledger
 
     def first_call(self, seed: int) -> tuple[int, float] | None:
         """The first winner that is called, and after how many impressions."""
-        everyone = np.ones(len(self.rates), dtype=bool)
+        everyone = np.full(len(self.rates), np.inf)
         for ledger in self.run(seed):
-            if (winner := judge(ledger.evidence, everyone, ledger.now).winner) is not None:
+            winner = judge(ledger.evidence, everyone, Finality(ledger.now, 0)).winner
+            if winner is not None:
                 return winner, ledger.decisions
         return None
 

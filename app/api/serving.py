@@ -6,7 +6,8 @@ from fastapi import Path, Response
 from fastapi.responses import RedirectResponse
 from typing_extensions import TypedDict
 
-from ..service.rewards.handler import Outcome, confirm_impression, count_reward, follow_click
+from ..service.rewards.handler import confirm_impression, count_reward, follow_click
+from ..service.rewards.record import Status
 from ..service.schemas.calls import ImpressionCall, RewardCall, SelectBatch, SelectCall, SlateCall
 from ..service.schemas.fields import MIB
 from ..service.select.handler import Choice, Failure, select_arms, select_many
@@ -27,9 +28,9 @@ class Results(TypedDict):
 
 
 class Acknowledgement(TypedDict):
-    """`ignored` is for a known bot or a prefetch without a key."""
+    """`ignored` is for a bot without a key, and for a visitor who was served without a decision."""
 
-    status: Outcome
+    status: Status
 
 
 @endpoints.add(

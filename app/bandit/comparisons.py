@@ -76,8 +76,12 @@ def corrections_for_comparing(
     # variances may add up as standard deviations, which doubling them covers.
     extra_variance = levels.extra_variance * (2 if np.count_nonzero(levels.trials) > 2 else 1)
     size = levels.trials / (1 + levels.trials * extra_variance)
-    correction = (levels.means - pooled.means) * pooled.trials
-    return correction, pooled.trials - size
+    return corrections_to(MeanTable(levels.means, size), pooled)
+
+
+def corrections_to(wanted: MeanTable, raw: MeanTable) -> tuple[Floats, Floats]:
+    """The extra total and the lost trials that turn the one into the other."""
+    return (wanted.means - raw.means) * raw.trials, raw.trials - wanted.trials
 
 
 def pair_noise(kind: Kind, counts: Counts, partner: int) -> Noise:

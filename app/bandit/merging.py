@@ -1,15 +1,21 @@
 """Keeping the number of periods bounded, without losing the comparisons within them."""
 
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import IMPRESSIONS, TINY, Floats, across
-from .comparisons import corrections_for_comparing
+from .arrays import IMPRESSIONS, TINY, Counts, Flags, Floats, across
+from .comparisons import comparable_table, corrections_for_comparing, corrections_to, raw_table
 from .estimation.inputs import Inputs
+from .estimation.pending import answered_periods
 from .estimation.period_effects import remove_period_effects
-from .periods import EXTRA_TOTAL, INNER_EFFECTS, LOST_TRIALS, Evidence
+from .model import Model
+from .periods import EXTRA_TOTAL, INNER_EFFECTS, LOST_TRIALS, Evidence, Periods
+
+MOVED = 0.1
+PARTS_AT_ONCE = 48
 
 
 class Merge(NamedTuple):
@@ -27,12 +33,44 @@ def most_periods(arms: int) -> int:
 
 def plan_merges(evidence: Evidence) -> list[Merge]:
     """Disjoint merges, oldest first, that leave room to grow. The last period is never merged."""
-    cells = evidence.periods.cells
-    length, arms, _ = cells.shape[-3:]
+    periods = evidence.periods
+    length, arms, _ = periods.cells.shape[-3:]
     if length <= most_periods(arms):
         return []
-    sizes = cells[..., IMPRESSIONS].reshape(-1, length, arms)[0].sum(axis=1)
-    return merges_of(evidence, _neighbours_to_merge(sizes, most_periods(arms) * 5 // 6))
+    sizes = periods.cells[..., IMPRESSIONS].reshape(-1, length, arms)[0].sum(axis=1)
+    # Decisions that await their rewards must stay apart from the others, to be known as such.
+    answered = answered_periods(evidence.inputs(), periods.ends - periods.starts)
+    spans = _neighbours_to_merge(sizes, most_periods(arms) * 5 // 6, int(np.median(answered)))
+    return merges_of(evidence, spans)
+
+
+def has_moved(hits: Floats, hits_when_corrected: Floats) -> Flags:
+    """Whether a merged period's corrections are too old even to serve by."""
+    return abs(hits - hits_when_corrected) > MOVED * np.maximum(hits, hits_when_corrected)
+
+
+def corrections_from_parts(
+    model: Model, counts: Counts, cells: Floats, parts: Iterable[Floats]
+) -> Floats:
+    """A merged period's corrections, worked out anew because rewards have come since the merge.
+
+    `parts` gives the cells of the periods that it was made of, PARTS_AT_ONCE or fewer at a time.
+    Where they fall short of its `cells`, the rest takes no part in comparisons.
+    """
+    pooled, corrections = np.zeros_like(cells), np.zeros_like(cells)
+    for some in parts:
+        joined = np.concatenate([pooled[..., None, :, :], some], axis=-3)
+        earlier, times = np.zeros_like(joined), np.zeros(joined.shape[-3], dtype=np.int64)
+        earlier[..., 0, :, :] = corrections
+        evidence = Evidence(model, counts, Periods(times, times, joined, earlier))
+        [merge] = merges_of(evidence, [slice(0, len(times))])
+        pooled, corrections = joined.sum(axis=-3), merge.corrections
+    if corrections.ndim == 2:
+        known = comparable_table(model.kind, pooled, corrections)
+        corrections[:, EXTRA_TOTAL], corrections[:, LOST_TRIALS] = corrections_to(
+            known, raw_table(model.kind, cells)
+        )
+    return corrections
 
 
 def merges_of(evidence: Evidence, spans: list[slice]) -> list[Merge]:
@@ -60,11 +98,13 @@ def _inner_effects(inputs: Inputs, trials: Floats, level: Floats) -> Floats:
     return excess / np.maximum(usual, TINY) if inputs.of_rates else -excess * inputs.unit
 
 
-def _neighbours_to_merge(sizes: Floats, goal: int) -> list[slice]:
+def _neighbours_to_merge(sizes: Floats, goal: int, boundary: int) -> list[slice]:
     """Join those that are smallest for their age until `goal` periods are left, so that detail
-    is finest where rewards still arrive and a change must be spotted."""
+    is finest where rewards still arrive and a change must be spotted. None joins across
+    the start of period `boundary`."""
     ages = np.cumsum(sizes[::-1])[::-1] ** 0.3
     firsts = np.arange(len(sizes))
     while len(firsts) > goal:
-        firsts = np.delete(firsts, np.argmin(ages[firsts[:-2]] - ages[firsts[2:]]) + 1)
+        costs = np.where(firsts[1:-1] == boundary, np.inf, ages[firsts[:-2]] - ages[firsts[2:]])
+        firsts = np.delete(firsts, costs.argmin() + 1)
     return [slice(int(a), int(b)) for a, b in pairwise(firsts) if b - a > 1]

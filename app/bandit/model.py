@@ -1,6 +1,7 @@
 """What is assumed about an experiment's rewards: their kind, and each arm's prior."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import ClassVar, NamedTuple, Protocol, Self
 
@@ -17,6 +18,7 @@ class Model:
     alpha: Floats  # Beta prior on the chance of a hit
     beta: Floats
     own_prior: Flags  # whether the user chose this arm's alpha and beta
+    textbook: bool = False  # whether reports keep to these priors, or learn the default one
 
     @classmethod
     def plain(cls, kind: "Kind", arms: int) -> Self:
@@ -53,6 +55,7 @@ class Words(NamedTuple):
 
     goal: str  # the kind's name in the dashboard
     hint: str
+    rewards: str  # as they are sent
     hits: str
     mean: str
     hits_field: str  # in the API
@@ -77,8 +80,6 @@ class Kind(ABC):
     # What a reward is worth if it gives no value. Where there is such a thing, a page or a link
     # may report it, and no two reports can disagree about an amount.
     click_value: ClassVar[float | None] = None
-    # Whether a decision can have several rewards, each with an id, that add up.
-    has_orders: ClassVar[bool] = False
     observed_fields: ClassVar[tuple[str, ...]] = ("value",)  # that an observation must give
 
     @classmethod
@@ -122,6 +123,17 @@ class Kind(ABC):
     def counted(self, value: float | None) -> float | None:
         """What a decision's reward counts as, or None if it is no hit."""
 
+    @abstractmethod
+    def takes_several(self, sticky: bool) -> bool:
+        """Whether one decision can have several rewards, told apart by their ids."""
+
+    @abstractmethod
+    def combined(self, values: Sequence[float], weights: Sequence[int]) -> float:
+        """Several rewards of one decision or one visitor, as one.
+
+        A value that was itself combined has the number of its rewards as its weight.
+        """
+
     def summed(self, counted: float) -> tuple[float, ...]:
         """The numbers of a hit whose means and scatters `Counts` keeps."""
         return (counted,)
@@ -155,6 +167,10 @@ class Kind(ABC):
     @abstractmethod
     def inputs(self, model: Model, counts: Counts, cells: Floats, inner_effects: Floats) -> Inputs:
         """Cells by (run, period, arm, field) and their merge corrections, ready to be fitted."""
+
+    @abstractmethod
+    def learned_posterior(self, model: Model, counts: Counts) -> Belief:
+        """The `posterior`, from a prior learned from the other arms where the user gave none."""
 
     def in_rewards(self, counts: Counts, mean: Floats, sd: Floats) -> tuple[Floats, Floats]:
         """Turns an estimate that was fitted to the `inputs` into one of the mean reward."""

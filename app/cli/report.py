@@ -48,7 +48,8 @@ def _show(found: dict[str, Any], top: int) -> None:
     for heading in (*map(str.title, counts), "Mean", "95% interval", "P(best)", "Exp. loss"):
         table.add_column(heading, justify="right", overflow="fold")
     for arm in arms[:top]:
-        state = "" if arm["state"] == "active" else f" ({arm['state']})"
+        marks = [arm["state"]] * (arm["state"] != "active") + ["not yet tried"] * (not arm["tried"])
+        state = f" ({', '.join(marks)})" if marks else ""
         numbers = (f"{arm[count]:,}" for count in counts)
         table.add_row(legible(arm["name"]) + state, *numbers, *_beliefs(arm))
     console.print(legible(_verdict(found)), end="\n\n", soft_wrap=True)
@@ -58,7 +59,7 @@ def _show(found: dict[str, Any], top: int) -> None:
 
 
 def _rank(arm: dict[str, Any], leader: str | None) -> tuple[bool, bool, float]:
-    return arm["name"] == leader, arm["mean"] is not None, arm["mean"] or 0
+    return arm["name"] == leader, arm["tried"], arm["mean"] or 0
 
 
 def _verdict(found: dict[str, Any]) -> str:
@@ -74,14 +75,14 @@ def _verdict(found: dict[str, Any]) -> str:
 
 def _beliefs(arm: dict[str, Any]) -> list[str]:
     def shown(value: float | None) -> str:
-        if value is None:
+        if value is None or not arm["tried"]:
             return "-"
         if "successes" in arm:
             return f"{value:.2%}"
         return f"{value:,.2f}" if abs(arm["mean"] or 0) >= 1 else f"{value:.3g}"
 
-    interval = " to ".join(map(shown, arm["interval"] or [None]))
-    best = "-" if arm["prob_best"] is None else f"{arm['prob_best']:.1%}"
+    interval = " to ".join(map(shown, arm["interval"])) if arm["tried"] else "-"
+    best = "-" if arm["prob_best"] is None or not arm["tried"] else f"{arm['prob_best']:.1%}"
     return [shown(arm["mean"]), interval, best, shown(arm["expected_loss"])]
 
 

@@ -101,7 +101,7 @@ def simulate(
     if not scenarios:
         sys.exit(1)
     for name, scenario in scenarios.items():
-        if "gaussian" in policies and not scenario.kind.has_orders:
+        if "gaussian" in policies and scenario.kind.name != "revenue":
             raise click.UsageError(f"The policy gaussian is for revenue, which {name} has not.")
         scenarios[name] = replace(
             scenario, runs=runs or scenario.runs, lag=scenario.lag if lag is None else lag

@@ -94,6 +94,7 @@ def _in_words(receipt: dict[str, Any], row: str, dry_run: bool) -> Iterator[str]
     if "note" in receipt:
         yield receipt["note"]
     counts = ", ".join(f"{receipt[key]:,} {key}" for key in ("counted", "duplicate", "rejected"))
+    counts += f", {receipt['ignored']:,} ignored" if receipt.get("ignored") else ""
     codes = ", ".join(f"{count:,} {code}" for code, count in receipt["by_code"].items())
     yield f"{counts} ({codes})." if codes else f"{counts}."
     for problem in receipt["problems"][:PROBLEMS_SHOWN]:

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from math import inf
 from sys import intern
 from typing import Any, NamedTuple, Self
 
@@ -26,7 +27,7 @@ class ExperimentRow(NamedTuple):
 
 ARM_COLUMNS = (
     *("experiment", "position", "name", "payload", "url", "prior_alpha", "prior_beta"),
-    *("state", "starts_at", "ends_at"),
+    *("state", "starts_at", "ends_at", "paused_at"),
 )
 
 
@@ -41,26 +42,37 @@ class Arm:
     state: str
     starts_at: int | None
     ends_at: int | None
+    paused_at: int | None = None
     size: int = 0  # roughly, the bytes that it adds to an answer
 
     @classmethod
     def decode(cls, *row: Any) -> Self:
         """From the values of ARM_COLUMNS."""
-        experiment, position, name, payload, url, alpha, beta, state, starts_at, ends_at = row
+        experiment, position, name, payload, url, alpha, beta, state, starts, ends, paused = row
         prior = None if alpha is None else {"alpha": alpha, "beta": beta}
         size = len(f"{name}{payload}{url}".encode())
         described = name, from_json(payload), url, prior
-        return cls(experiment, position, *described, intern(state), starts_at, ends_at, size)
+        return cls(experiment, position, *described, intern(state), starts, ends, paused, size)
 
     def encode(self) -> tuple[Any, ...]:
         prior = (self.prior["alpha"], self.prior["beta"]) if self.prior else (None, None)
         described = self.name, to_json_text(self.payload), self.url, *prior
-        return self.experiment, self.position, *described, self.state, self.starts_at, self.ends_at
+        times = self.starts_at, self.ends_at, self.paused_at
+        return self.experiment, self.position, *described, self.state, *times
 
     def can_be_served(self, now: int) -> bool:
         starts_at = -NEVER if self.starts_at is None else self.starts_at
         ends_at = NEVER if self.ends_at is None else self.ends_at
         return self.state == "active" and starts_at <= now < ends_at
+
+    def served_until(self, now: int) -> float:
+        """Infinity while it can be served, minus infinity once retired, or else when it stopped."""
+        if self.state == "retired":
+            return -inf
+        stops = (
+            time for time in (self.paused_at, self.ends_at) if time is not None and time <= now
+        )
+        return inf if self.can_be_served(now) else min(stops, default=0)
 
 
 class KeyRow(NamedTuple):

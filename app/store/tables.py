@@ -103,6 +103,7 @@ arms = Table(
     Column("starts_at", BigInteger),
     Column("ends_at", BigInteger),
     _revision(),
+    Column("paused_at", BigInteger),
     Index("ix_arms_name", "experiment", "name", unique=True),
 )
 
@@ -111,14 +112,25 @@ decisions = _of_experiment(
     Column("id", BigInteger, primary_key=True),
     Column("arm", Integer, nullable=False),
     Column("seen", Boolean, nullable=False),
-    Column("period", BigInteger, nullable=False),
+    Column("period", BigInteger, nullable=False),  # the start of its period, before any merge
     Column("at", BigInteger, nullable=False),
     Column("visitor", BigInteger),  # keyed hash
     Column("renewed_at", BigInteger),  # a sticky visitor's latest return
     Column("rewarded_at", BigInteger),
-    Column("value", Double),  # null until a reward; revenue is the sum of events, before the cap
+    Column("value", Double),  # null until a reward; several are combined, before the cap
     Column("first_value", Double),  # as first reported, if it has been corrected
     Column("corrected_at", BigInteger),
+    # A sticky visitor's later decisions on one arm name the first, which holds the impression.
+    Column("first", BigInteger),
+    Column("left_at", BigInteger),  # when the visitor was served another arm, unrecorded
+    Column("rewards", Integer),  # how many are combined in `value`, once there have been several
+    Index(
+        "ix_decisions_first",
+        "experiment",
+        "first",
+        sqlite_where=text('"first" IS NOT NULL'),
+        postgresql_where=text('"first" IS NOT NULL'),
+    ),
     Index(
         "ix_decisions_visitor",
         "experiment",
@@ -130,7 +142,8 @@ decisions = _of_experiment(
     ),
 )
 
-# Ties a sender's event to its decision. An order of revenue also keeps its own amount here.
+# Ties a sender's event to its decision. Where a decision can have several
+# rewards, each also keeps its own amount here.
 events = _of_experiment(
     "events",
     Column("key", Text, primary_key=True),
@@ -148,6 +161,7 @@ observations = _of_experiment(
     Column("at", BigInteger, nullable=False),
     Column("impressions", BigInteger, nullable=False),
     Column("value", Double, nullable=False),  # successes, when rewards are binary
+    Column("period", BigInteger),  # as a decision's
 )
 
 # Counters are the sum of decisions, observations and `archived`, which pruned decisions join.
@@ -163,20 +177,30 @@ periods = _of_experiment(
     Column("revision", BigInteger, nullable=False),
 )
 
-cells = _of_experiment(
-    "cells",
-    Column("period", BigInteger, primary_key=True),
-    Column("arm", Integer, primary_key=True),
-    Column("impressions", BigInteger, nullable=False),
-    Column("hits", BigInteger, nullable=False),
-    Column("total", Double, nullable=False),
-)
 
-# A merged period's corrections: float64, one row of fields per arm.
+def _cells() -> list[Column[Any]]:
+    return [
+        Column("period", BigInteger, primary_key=True),
+        Column("arm", Integer, primary_key=True),
+        Column("impressions", BigInteger, nullable=False),
+        Column("hits", BigInteger, nullable=False),
+        Column("total", Double, nullable=False),
+    ]
+
+
+cells = _of_experiment("cells", *_cells())
+# The cells that merged periods were made of. Late rewards go to both tables.
+parts = _of_experiment("parts", *_cells())
+# What sticky visitors added to old periods during the last reward window, and by when.
+late_cells = _of_experiment("late_cells", Column("at", BigInteger, primary_key=True), *_cells())
+
 merged = _of_experiment(
     "merged",
     Column("period", BigInteger, primary_key=True),
-    Column("kept", LargeBinary, nullable=False),
+    Column("corrections", LargeBinary, nullable=False),  # float64, three for each arm
+    # The period's revision and hits when they were worked out.
+    Column("revision", BigInteger, nullable=False, server_default="0"),
+    Column("hits", BigInteger, nullable=False, server_default="0"),
 )
 
 streams = _of_experiment(

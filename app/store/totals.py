@@ -58,8 +58,7 @@ class Totals:
         amounts = f" worth {float(self.sums.values[0])!r}" if self.sums else ""
         return f"{self.impressions} impressions and {self.hits} rewards{amounts}"
 
-    def add_rewards(self, kind: Kind, value: float | None, times: int) -> None:
-        counted = kind.counted(value)
+    def add_hits(self, kind: Kind, counted: float | None, times: int) -> None:
         if counted is not None:
             self.hits += times
             if numbers := kind.summed(counted):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from highdraw.bandit.analysis.finality import Finality
 from highdraw.bandit.analysis.report import summarise
 from highdraw.bandit.arrays import Counts
 from highdraw.bandit.merging import merges_of
@@ -45,6 +46,13 @@ def pool(evidence, first, last):
     return evidence._replace(periods=new)
 
 
-def report(evidence, competing=None, settled_hours=10**6):
-    competing = np.array([True] * len(evidence.model.alpha) if competing is None else competing)
-    return summarise(evidence, competing, settled_hours * HOUR)
+def report(evidence, competing=None, settled_hours=10**6, textbook=True):
+    """`competing` has True for an arm that can be served, False for a retired one, and for a
+    paused one the hour at which it stopped."""
+    times = {True: np.inf, False: -np.inf}
+    competing = [True] * len(evidence.model.alpha) if competing is None else competing
+    until = np.array(
+        [times[each] if type(each) is bool else each * HOUR for each in competing], float
+    )
+    evidence.model.textbook = textbook
+    return summarise(evidence, until, Finality(settled_hours * HOUR, 0))

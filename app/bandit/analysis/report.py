@@ -1,30 +1,32 @@
 """Where an experiment stands: the figures of its report."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Counts, Flags, Floats, Ints
+from ..arrays import Flags, Floats, Ints
 from ..comparisons import timing_misleads
-from ..estimation.fit import fit_periods
-from ..model import Model
+from ..estimation.fit import Fit, fit_periods
+from ..model import Belief
 from ..periods import Evidence
 from ..shapes import Shape
 from .chances import chances_of_best
+from .finality import Finality
 from .winner import verdict
 
-BARELY = 10
-MANY_ARMS = 25
+BARELY = 10  # an arm is barely tried beside one with so many times its trials
 
 
 @dataclass(frozen=True)
 class Standing:
     """Arrays have an entry per arm, which is NaN where nothing is known."""
 
-    leader: int | None  # None until an arm that competes has been tried, or given a prior
-    winner: int | None  # the leader, or None
-    provisional: bool  # there is a winner, but not on settled periods alone
+    leader: int | None  # None until an arm that can be served has been tried, or given a prior
+    winner: int | None  # may be paused, or have ended
+    provisional: bool  # there is a winner, but rewards that are still to come could change that
     adjusted: bool  # lifetime counts would mislead, so the beliefs are those of `auto`
+    tried: Flags
     mean: Floats
     sd: Floats
 
@@ -57,37 +59,74 @@ class Summary(Standing):
         return x, np.maximum(density, 0)
 
 
-def judge(evidence: Evidence, competing: Flags, settled_before: int) -> Standing:
-    """`competing` marks the arms that can be served. Periods that end before `settled_before`
-    (microseconds) can get no more rewards."""
-    model, counts, periods = evidence
-    fit = fit_periods(evidence) if len(periods.ends) else None
-    since = fit.since if fit else 0
-    adjusted = since > 0 or timing_misleads(evidence)
-    plain = model.kind.posterior(model, counts)
-    leader = _leader(model, counts, plain.mean, competing)
-    favourite = _leader(model, counts, fit.mean, competing) if fit else None
-    if adjusted or _is_flattered(model, counts, leader, favourite):
-        leader = favourite
-        # Among many arms that have been served for a while, lucky starts would also fill the table.
-        adjusted |= bool(competing.sum() > MANY_ARMS) and len(periods.ends) > 1
-    belief = fit if fit and adjusted else plain
-    mean, sd = belief.mean, belief.sd
-    won = final = False
-    if leader is not None:
-        won, final = verdict(evidence, leader, competing, since, settled_before)
-    return Standing(leader, leader if won else None, won and not final, adjusted, mean, sd)
+class _Beliefs(NamedTuple):
+    fit: Fit
+    lifetime: Belief
+    adjusted: bool
+    tried: Flags
+    ranks: Floats  # higher for an arm that would lead another; NaN for one that cannot lead
 
 
-def summarise(evidence: Evidence, competing: Flags, settled_before: int) -> Summary:
+def _believe(evidence: Evidence) -> _Beliefs:
+    (model, counts, _), kind, fit = evidence, evidence.model.kind, fit_periods(evidence)
+    adjusted = fit.since > 0 or timing_misleads(evidence)
+    lifetime = (kind.posterior if model.textbook else kind.learned_posterior)(model, counts)
+    trials, means = kind.trials(counts.impressions, counts.hits), lifetime.mean
+    if adjusted:
+        means = fit.mean
+    elif model.textbook:  # Beta(1, 1) makes 20% of one click in 8, which would beat any real ad
+        means = np.where(BARELY * trials < trials.max(), np.minimum(means, fit.mean), means)
+    # Among equals the earliest leads, and no arm without a hit leads one that has any.
+    order = np.lexsort((-np.arange(len(means)), np.nan_to_num(means), counts.hits > 0))
+    ranks = np.where((trials > 0) | model.own_prior, order.argsort(), np.nan)
+    return _Beliefs(fit, lifetime, adjusted, trials > 0, ranks)
+
+
+def ranking(evidence: Evidence) -> Floats:
+    """Scores by which the highest of any set of arms is the one that would lead it."""
+    return _believe(evidence).ranks
+
+
+def judge(evidence: Evidence, served_until: Floats, finality: Finality) -> Standing:
+    """`served_until` is inf for an arm that can be served, the time at which it stopped for one
+    that is paused or has ended, and -inf for one that does not compete."""
+    return _judge(evidence, _believe(evidence), served_until, finality)
+
+
+def _judge(
+    evidence: Evidence, beliefs: _Beliefs, served_until: Floats, finality: Finality
+) -> Standing:
+    fit, live = beliefs.fit, served_until == np.inf
+    served_until = np.where(live | beliefs.tried, served_until, -np.inf)
+    leader = _highest(beliefs.ranks, live)
+    best_stopped = _highest(np.where(beliefs.tried, fit.mean, np.nan), np.isfinite(served_until))
+    winner, final = None, False
+    for arm in (arm for arm in (leader, best_stopped) if arm is not None):
+        won, final = verdict(evidence, arm, served_until, fit.mean, fit.since, finality)
+        if won:
+            winner = arm
+            break
+    belief = fit if beliefs.adjusted else beliefs.lifetime
+    provisional = winner is not None and not final
+    return Standing(
+        leader, winner, provisional, beliefs.adjusted, beliefs.tried, belief.mean, belief.sd
+    )
+
+
+def summarise(evidence: Evidence, served_until: Floats, finality: Finality) -> Summary:
     """All that `judge` finds, with intervals, chances and losses from the same beliefs."""
-    standing = judge(evidence, competing, settled_before)
-    model = evidence.model
+    beliefs, model = _believe(evidence), evidence.model
+    standing = _judge(evidence, beliefs, served_until, finality)
     if standing.adjusted:
         shape = model.kind.shape(standing.mean, standing.sd)
     else:
-        shape = model.kind.posterior(model, evidence.counts).shape()
-    prob_best, expected_loss = _prospects(shape, standing.mean, competing)
+        shape = beliefs.lifetime.shape()
+    # Beside arms that have been tried, one that has not has no more than a guess to show.
+    live = served_until == np.inf
+    known = live & (beliefs.tried | model.own_prior | np.isnan(standing.mean))
+    prob_best, expected_loss = _prospects(
+        shape, standing.mean, known if standing.leader is not None else live
+    )
     return Summary(
         **vars(standing),
         low=shape.quantile(0.025),
@@ -98,22 +137,9 @@ def summarise(evidence: Evidence, competing: Flags, settled_before: int) -> Summ
     )
 
 
-def _leader(model: Model, counts: Counts, mean: Floats, competing: Flags) -> int | None:
-    """An untried arm does not lead: the default prior's 50% says nothing about it."""
-    tried = (model.kind.trials(counts.impressions, counts.hits) > 0) | model.own_prior
-    arms = np.flatnonzero(competing & tried & ~np.isnan(mean))
-    return int(arms[mean[arms].argmax()]) if arms.size else None
-
-
-def _is_flattered(model: Model, counts: Counts, leader: int | None, favourite: int | None) -> bool:
-    """Whether the plain leader is barely tried beside the arm that `auto`'s learned prior favours.
-
-    Beta(1, 1) makes 11% of no click in 7 impressions, which would beat any real ad.
-    """
-    if leader is None or favourite is None:
-        return False
-    trials = model.kind.trials(counts.impressions, counts.hits)
-    return bool(BARELY * trials[leader] < trials[favourite])
+def _highest(scores: Floats, among: Flags) -> int | None:
+    arms = np.flatnonzero(among & ~np.isnan(scores))
+    return int(arms[scores[arms].argmax()]) if arms.size else None
 
 
 def _prospects(shape: Shape, mean: Floats, competing: Flags) -> tuple[Floats, Floats]:
@@ -125,13 +151,3 @@ def _prospects(shape: Shape, mean: Floats, competing: Flags) -> tuple[Floats, Fl
     arms = arms[np.argsort(-mean[arms], kind="stable")]
     prob_best[arms], least_loss = chances_of_best(shape.take(arms))
     return prob_best, np.maximum(mean[arms[0]] - mean + least_loss, 0)
-
-
-def ranking(evidence: Evidence) -> Floats:
-    """Scores that put first whichever arm leads, and the others in the order of their means."""
-    standing = judge(evidence, np.ones(len(evidence.model.alpha), dtype=bool), settled_before=0)
-    tried = evidence.model.kind.trials(evidence.counts.impressions, evidence.counts.hits) > 0
-    scores = np.where(tried | evidence.model.own_prior, standing.mean, np.nan)
-    if standing.leader is not None:
-        scores[standing.leader] = np.finfo(float).max
-    return scores

@@ -12,6 +12,7 @@ import numpy as np
 from ..arrays import Flags, Floats, ratio
 from ..comparisons import comparable_table, pair_noise, raw_table
 from ..periods import Evidence
+from .finality import Finality
 
 ERROR = 0.05
 # The wealth is spread over stakes that suit every size of effect, large ones a little more.
@@ -22,7 +23,7 @@ COMEBACK_ERROR = 0.4
 
 
 class Contest(NamedTuple):
-    """The leader against each rival, as (periods, rivals), in hits or units of noise."""
+    """An arm against each rival, as (periods, rivals), in hits or units of noise."""
 
     excess: Floats
     variance: Floats  # of the excess, were the two equal
@@ -42,37 +43,62 @@ class Contest(NamedTuple):
         wealth: Floats = np.exp(np.clip(growth, -100, 100)) @ SHARES
         return wealth
 
-    def won(self, periods: Flags, needed: float) -> bool:
-        wealth = self.wealth(periods @ self.excess, periods @ self.variance)
-        return bool(wealth.min() >= needed)
+    def beaten(self, periods: Flags, needed: float) -> Flags:
+        """Which rivals have lost, on these periods alone."""
+        return self.wealth(periods @ self.excess, periods @ self.variance) >= needed
 
-    def overtaken(self, needed: float) -> bool:
-        """Whether some rival has clearly done better from some period until now."""
+    def overtaking(self, needed: float) -> Flags:
+        """Which rivals have clearly done better from some period until now."""
         deficit, variance = -self.excess[::-1].cumsum(axis=0), self.variance[::-1].cumsum(axis=0)
         worst = ratio(deficit, np.sqrt(variance + 1)).argmax(axis=0), np.arange(deficit.shape[1])
-        return bool(self.wealth(deficit[worst], variance[worst]).max() >= needed)
+        return self.wealth(deficit[worst], variance[worst]) >= needed
+
+
+class Verdict(NamedTuple):
+    won: bool
+    final: bool = False
 
 
 def verdict(
     evidence: Evidence,
-    leader: int,
-    competing: Flags,
+    arm: int,
+    served_until: Floats,
+    means: Floats,
     since: int,
-    settled_before: int,
-) -> tuple[bool, bool]:
-    """Whether `leader` wins from period `since` on, and whether on settled periods alone too."""
-    periods = evidence.periods
-    arms, length = len(competing), len(periods.ends)
-    rivals = competing & (np.arange(arms) != leader)
+    finality: Finality,
+) -> Verdict:
+    """Whether `arm` wins, on the periods from `since` on.
+
+    It must beat every arm that was served for as long as it was, and at least one. An arm that
+    stopped sooner stands in its way only by having done better. `means` judge that for arms that
+    never met.
+    """
+    arms, length = len(served_until), len(evidence.periods.ends)
+    rivals = (served_until > -np.inf) & (np.arange(arms) != arm)
     if not rivals.any() or since >= length:
-        return False, False
-    contest = _contest(evidence, since, leader, rivals)
+        return Verdict(False)
+    lasted = served_until[rivals] >= served_until[arm]
     # Any arm might have led, and a fresh start might have been made at any period.
     needed = arms / ERROR * (length if since else 1)
-    settled = periods.ends[since:] < settled_before
-    if not contest.won(np.ones_like(settled), needed) or contest.overtaken(arms / COMEBACK_ERROR):
-        return False, False
-    return True, contest.won(settled, needed)
+
+    def wins(contest: Contest, periods: Flags) -> bool:
+        beaten = contest.beaten(periods, needed)
+        return bool(beaten[lasted].all() and beaten.any())
+
+    contest = _contest(evidence, since, arm, rivals)
+    met = contest.variance.any(axis=0)
+    did_better = np.where(met, contest.excess.sum(axis=0) < 0, means[rivals] > means[arm])
+    in_the_way = did_better | (lasted & contest.overtaking(arms / COMEBACK_ERROR))
+    if in_the_way.any() or not wins(contest, np.ones(length - since, dtype=bool)):
+        return Verdict(False)
+    for periods, settled in finality.looks(evidence.periods):
+        changed = periods is not evidence.periods
+        then = (
+            _contest(evidence._replace(periods=periods), since, arm, rivals) if changed else contest
+        )
+        if not wins(then, settled[since:]):
+            return Verdict(True)
+    return Verdict(True, final=True)
 
 
 def _contest(evidence: Evidence, since: int, leader: int, rivals: Flags) -> Contest:

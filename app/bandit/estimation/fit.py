@@ -8,6 +8,7 @@ from ..arrays import Floats
 from ..periods import Evidence
 from .change_points import find_change_point
 from .inputs import Inputs, over_periods
+from .pending import answered_periods
 from .period_effects import PeriodEffects, remove_period_effects
 
 # Prior odds that the arms have changed places: at all, and once more after they did.
@@ -16,14 +17,11 @@ NEXT_CHANGE = 4.0
 
 
 class Recent(NamedTuple):
-    """For serving, by arm. It forgets on suspicion of a change, which puts that to the test."""
+    """For serving, by (run, arm). It forgets when it suspects a change, and so tests for one."""
 
-    mean: Floats  # in the units of the `Inputs`
-    noise: Floats  # variance of one trial
-    size: Floats  # effective sample size, with the prior's
+    trials: Floats  # with the period effects taken out
+    totals: Floats  # in the units of the `Inputs`
     extra_variance: Floats  # that the period effects add to the mean, per unit of noise
-    usual_size: Floats  # the learned prior's sample size
-    trials: Floats  # of all arms together
 
 
 class Fit(NamedTuple):
@@ -33,16 +31,35 @@ class Fit(NamedTuple):
     sd: Floats
     since: int  # the first period that they rest on
     recent: Recent
+    seen: Floats  # (runs, arms, 3): the sum of the cells that were fitted
+    origin: Floats | float  # of the `Inputs`
+    unit: Floats | float
 
 
 def fit_periods(evidence: Evidence) -> Fit:
     """Pure and deterministic. With no periods, the counts are taken as one."""
-    model, counts, periods = evidence
-    inputs = (evidence if len(periods.starts) else Evidence.pooled(model, counts)).inputs()
-    rows = _estimate(inputs, FIRST_CHANGE)
-    rows[0], rows[1] = inputs.origin + inputs.unit * rows[0], inputs.unit * rows[1]
-    mean, sd, since, *recent = rows.reshape(-1, *counts.hits.shape)
-    return Fit(*model.kind.in_rewards(counts, mean, sd), int(since.max()), Recent(*recent))
+    if not len(evidence.periods.starts):
+        evidence = Evidence.pooled(evidence.model, evidence.counts)
+    (model, counts, periods), inputs = evidence, evidence.inputs()
+    answered = answered_periods(inputs, periods.ends - periods.starts)
+    rows = np.empty((6, len(answered), len(model.alpha)))
+    for length in set(answered.tolist()):
+        runs = answered == length
+        whole = runs.all() and length == len(inputs.sizes)
+        rows[:, runs] = _estimate(
+            inputs if whole else inputs.part(runs, slice(length)), FIRST_CHANGE
+        )
+    used = np.arange(len(inputs.sizes)) < answered[:, None, None]
+    seen = np.stack(
+        [
+            (used @ periods.cells[..., field].reshape(inputs.trials.shape))[:, 0]
+            for field in range(3)
+        ],
+        axis=-1,
+    )
+    mean, sd = inputs.origin + inputs.unit * rows[0], inputs.unit * rows[1]
+    mean, sd = model.kind.in_rewards(counts, *np.reshape([mean, sd], (2, *counts.hits.shape)))
+    return Fit(mean, sd, int(rows[2].max()), Recent(*rows[3:]), seen, inputs.origin, inputs.unit)
 
 
 def _estimate(inputs: Inputs, change_odds: float) -> Floats:
@@ -54,7 +71,7 @@ def _estimate(inputs: Inputs, change_odds: float) -> Floats:
     change = find_change_point(inputs, effects, change_odds)
     for first in set(change.first.tolist()) - {0}:
         runs = change.first == first
-        later = _estimate(inputs.part(runs, first), NEXT_CHANGE)
+        later = _estimate(inputs.part(runs, slice(first, None)), NEXT_CHANGE)
         confirmed = change.confirmed[runs, None] | (later[2] > 0)
         later[2] += first
         later[:3] = np.where(confirmed, later[:3], rows[:3, runs])
@@ -64,9 +81,8 @@ def _estimate(inputs: Inputs, change_odds: float) -> Floats:
 
 def _rows(inputs: Inputs, effects: PeriodEffects) -> Floats:
     learned, extra = effects.learned, effects.extra_variance
-    size = learned.prior_size + over_periods(effects.trials)
-    sd = np.sqrt(learned.noise * (1 / (size + inputs.of_rates) + extra))
+    trials, totals = over_periods(effects.trials), over_periods(effects.totals)
+    sd = np.sqrt(learned.noise * (1 / (learned.prior_size + trials + inputs.of_rates) + extra))
     if inputs.of_rates:
         sd = np.minimum(sd, 0.99 * np.sqrt(learned.noise))  # the most that a rate can vary
-    recent = learned.mean, learned.noise, size, extra, learned.usual_size, inputs.size
-    return np.stack(np.broadcast_arrays(learned.mean, sd, 0.0, *recent))
+    return np.stack([learned.mean, sd, 0 * sd, trials, totals, extra])

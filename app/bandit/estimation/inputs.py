@@ -45,10 +45,9 @@ class Inputs:
     def size(self) -> float:
         return max(float(self.sizes.sum()), 1.0)
 
-    def part(self, runs: Flags, first: int) -> Self:
-        """Some runs, from period `first` on."""
-        trials, totals = self.trials[runs, first:], self.totals[runs, first:]
-        return type(self)(trials, totals, self.sizes[first:], self.assumed.of_runs(runs))
+    def part(self, runs: Flags, periods: slice) -> Self:
+        trials, totals = self.trials[runs, periods], self.totals[runs, periods]
+        return type(self)(trials, totals, self.sizes[periods], self.assumed.of_runs(runs))
 
 
 def over_periods(cells: Floats) -> Floats:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import TINY, Floats, across
+from ..arrays import TINY, Floats, across, ratio
 from .inputs import Assumed
 
 # Arms are expected to differ by this share of their rate, or of a Gaussian reward's noise.
@@ -40,6 +40,25 @@ def learn_prior(trials: Floats, totals: Floats, assumed: Assumed) -> LearnedPrio
     mean = (totals + prior_size * prior_mean) / (trials + prior_size)
     noise = np.maximum(mean * (1 - mean), 1e-15) if assumed.noise is None else assumed.noise
     return LearnedPrior(spread, usual_size, prior_mean, prior_size, mean, noise)
+
+
+def prior_from_others(trials: Floats, totals: Floats, assumed: Assumed) -> tuple[Floats, Floats]:
+    """Each arm's prior mean and sample size, from all arms but itself.
+
+    With few arms their common mean is in doubt too. An interval must allow for that, although
+    a choice between them need not.
+    """
+    learned = learn_prior(trials, totals, assumed)
+    if assumed.noise is None:
+        share = learned.usual_size / (trials * assumed.tilt + learned.usual_size)
+        weights, sums = share * trials * assumed.tilt, share * totals
+        others = across(weights) - weights + 1
+        mean = np.minimum(assumed.tilt * (across(sums) - sums + 0.5) / others, 1 - 1e-9)
+        return mean, 1 / (1 / learned.usual_size + 1 / others) / assumed.tilt
+    weights = trials / (assumed.noise + trials * learned.spread)
+    sums = ratio(totals, trials) * weights
+    others = np.maximum(across(weights) - weights, 1e-12 / learned.spread)
+    return (across(sums) - sums) / others, assumed.noise / (learned.spread + 1 / others)
 
 
 def _rate_prior(trials: Floats, hits: Floats) -> tuple[Floats, Floats, Floats]:

@@ -1,5 +1,6 @@
 """Clicks and conversions: a Beta belief about each arm's rate."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..arrays import Counts, Floats
@@ -14,6 +15,7 @@ class Binary(RateKind):
     words = Words(
         goal="Clicks or conversions",
         hint="Each visitor does it, or does not.",
+        rewards="clicks",
         hits="successes",
         mean="success rate",
         hits_field="successes",
@@ -47,6 +49,12 @@ class Binary(RateKind):
 
     def describe(self, impressions: int, observed: float) -> str:
         return f"{observed:.15g} successes in {impressions} impressions"
+
+    def takes_several(self, sticky: bool) -> bool:
+        return False
+
+    def combined(self, values: Sequence[float], weights: Sequence[int]) -> float:
+        return max(values)
 
     def summed(self, counted: float) -> tuple[float, ...]:
         return ()

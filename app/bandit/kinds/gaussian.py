@@ -3,13 +3,16 @@
 A decision with no reward is no observation.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 
 from ..arrays import HITS, TOTAL, ArmIndex, Arms, Counts, Floats, Rng, across
 from ..choice import FIRST_TRIES, unobserved_first
 from ..estimation.inputs import Assumed, Inputs
+from ..estimation.prior import prior_from_others
 from ..model import Bounds, Kind, Model, Noise, Words
 from ..shapes import BellShape, Shape
 
@@ -51,6 +54,7 @@ class Gaussian(Kind):
     words = Words(
         goal="A score",
         hint="Any number, such as a rating. Higher is better.",
+        rewards="scores",
         hits="scores",
         mean="average score",
         hits_field="observations",
@@ -66,19 +70,39 @@ class Gaussian(Kind):
     def counted(self, value: float | None) -> float | None:
         return value
 
+    def takes_several(self, sticky: bool) -> bool:
+        """A visitor who keeps returning keeps one decision, and may give a score each time."""
+        return sticky
+
+    def combined(self, values: Sequence[float], weights: Sequence[int]) -> float:
+        return fmean(values, weights) if min(values) < max(values) else values[0]
+
     def trials(self, impressions: Floats, hits: Floats) -> Floats:
         return hits
 
     def posterior(self, model: Model, counts: Counts) -> Bell:
-        observed, centre = counts.hits > 0, self.prior_mean or 0.0
+        if self.prior_sd is not None:
+            return self._updated(counts, self.prior_mean or 0.0, self.prior_sd)
         sd = self._noise_sd(counts) / np.sqrt(np.maximum(counts.hits, 1))
-        if self.prior_sd is None:
-            mean, sd = np.where(observed, counts.mean, np.nan), np.where(observed, sd, np.nan)
-        else:
-            # Ratios of standard deviations, since their squares can underflow.
-            pull = np.where(observed, self.prior_sd / np.hypot(self.prior_sd, sd), 0.0)
-            mean = centre + pull**2 * (counts.mean - centre)
-            sd = np.where(observed, pull * sd, self.prior_sd)
+        mean, sd = np.where(counts.hits > 0, [counts.mean, sd], np.nan)
+        return Bell(mean, sd, self._freedom(counts), counts.impressions.copy())
+
+    def learned_posterior(self, model: Model, counts: Counts) -> Bell:
+        if self.prior_sd is not None:
+            return self.posterior(model, counts)
+        assumed, origin, unit = self._standardise(counts)
+        totals = counts.hits * (counts.mean - origin) / unit
+        mean, size = prior_from_others(np.atleast_2d(counts.hits), totals, assumed)
+        [centre], [width] = origin + unit * mean, self._noise_sd(counts) / np.sqrt(size)
+        return self._updated(counts, *np.where(counts.hits > 0, [centre, width], np.nan))
+
+    def _updated(self, counts: Counts, centre: Floats | float, width: Floats | float) -> Bell:
+        """From a normal prior."""
+        observed = counts.hits > 0
+        sd = self._noise_sd(counts) / np.sqrt(np.maximum(counts.hits, 1))
+        # Ratios of standard deviations, since their squares can underflow.
+        pull = np.where(observed, width / np.hypot(width, sd), 0.0)
+        mean, sd = centre + pull**2 * (counts.mean - centre), np.where(observed, pull * sd, width)
         return Bell(mean, sd, self._freedom(counts), counts.impressions.copy())
 
     def upper_bounds(self, counts: Counts) -> Bounds:

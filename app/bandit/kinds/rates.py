@@ -1,12 +1,13 @@
 """What the kinds share in which a decision may or may not earn, and no reward means 0."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..arrays import HITS, IMPRESSIONS, ArmIndex, Arms, Counts, Floats, Rng, ratio
 from ..estimation.inputs import Assumed, Inputs
-from ..model import Bounds, Kind, Model, Noise
+from ..estimation.prior import prior_from_others
+from ..model import Belief, Bounds, Kind, Model, Noise
 from ..shapes import BetaShape, Shape
 
 
@@ -45,6 +46,13 @@ class RateKind(Kind):
         """The belief about each arm's chance of a hit."""
         return Beta(model.alpha + counts.hits, model.beta + (counts.impressions - counts.hits))
 
+    def learned_posterior(self, model: Model, counts: Counts) -> Belief:
+        trials, hits = np.atleast_2d(counts.impressions, counts.hits)
+        [mean], [size] = prior_from_others(trials, hits, self._assumed(model, counts))
+        alpha = np.where(model.own_prior, model.alpha, mean * size)
+        beta = np.where(model.own_prior, model.beta, (1 - mean) * size)
+        return self.posterior(replace(model, alpha=alpha, beta=beta), counts)
+
     def upper_bounds(self, counts: Counts) -> Bounds:
         hits = counts.hits.copy()
 
@@ -57,10 +65,13 @@ class RateKind(Kind):
 
     def inputs(self, model: Model, counts: Counts, cells: Floats, inner_effects: Floats) -> Inputs:
         impressions, hits = cells[..., IMPRESSIONS], np.ascontiguousarray(cells[..., HITS])
-        size = np.tile(model.alpha + model.beta, (len(hits), 1))
-        assumed = Assumed(None, model.own_prior, model.alpha / size, size, self.tilt(counts))
         trials = np.maximum(impressions + inner_effects, 0)
-        return Inputs(trials, hits, impressions[0].sum(axis=1), assumed)
+        return Inputs(trials, hits, impressions[0].sum(axis=1), self._assumed(model, counts))
+
+    def _assumed(self, model: Model, counts: Counts) -> Assumed:
+        tilt = self.tilt(counts)
+        size = model.alpha + model.beta + 0 * tilt
+        return Assumed(None, model.own_prior, model.alpha / size, size, tilt)
 
     def tilt(self, counts: Counts) -> Floats:
         """By (run, arm): the chance of a hit to expect, as a multiple of the usual one."""

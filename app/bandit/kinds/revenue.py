@@ -3,8 +3,9 @@
 The purchase is estimated so that one huge order cannot decide an experiment.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from math import inf, log
+from math import fsum, inf, log
 from typing import NamedTuple
 
 import numpy as np
@@ -15,14 +16,13 @@ from ..product_shape import ProductShape
 from ..shapes import BetaShape, Shape
 from .rates import Beta, RateKind, pooled_variance
 
-# Before any purchase, on the log scale: the variance of amounts within an arm, and of the typical
-# amount between arms.
-WITHIN_ARM = 1.0
-BETWEEN_ARMS = 0.5
-# How many purchases the variance pooled over arms is worth to each arm's own.
+# How many purchases the variation pooled over arms is worth to each arm's own.
 POOLED_WEIGHT = 3.0
-# One outlier, however large, moves a plain average by one standard error, and two by √2.
-TOLERANCE = 1.5
+# An order is an outlier where it gives several times the scatter that the logarithms suggest.
+OUTLYING = 3.0
+# A sample misses most of a heavy tail, so the variance of its logarithms is believed up to this
+# many times what its own scatter shows. Beyond that it stems from amounts near zero.
+UNSEEN_TAIL = 1.5
 
 
 class Size(NamedTuple):
@@ -72,12 +72,12 @@ class Revenue(RateKind):
     words = Words(
         goal="Revenue",
         hint="Some visitors buy, for different amounts.",
+        rewards="orders",
         hits="purchases",
         mean="revenue per impression",
         hits_field="purchases",
         total_field="revenue",
     )
-    has_orders = True
 
     def check_settings(self) -> None:
         if self.cap == inf:
@@ -96,6 +96,12 @@ class Revenue(RateKind):
 
     def counted(self, value: float | None) -> float | None:
         return min(value, self.cap) if value else None
+
+    def takes_several(self, sticky: bool) -> bool:
+        return True
+
+    def combined(self, values: Sequence[float], weights: Sequence[int]) -> float:
+        return fsum(values)
 
     def summed(self, counted: float) -> tuple[float, ...]:
         return counted, log(counted)
@@ -141,27 +147,35 @@ class Revenue(RateKind):
         return pooled_variance(ratio(means, unit), misses, trials)
 
     def size(self, counts: Counts) -> Size:
-        """A log-normal fit, held within TOLERANCE standard errors of the plain average.
+        """The plain average, less one outlier, and with one made-up purchase of the usual size.
 
-        Logarithms tame outliers. The plain average has the last word as purchases add up, so the
-        estimate is right in the end even where amounts are far from log-normal.
+        Both matter less as purchases add up, so it is right in the end whatever the amounts.
         """
-        bought = counts.hits > 0
-        purchases = np.maximum(counts.hits, 1)
-        freedom = purchases - 1
-        pooled = (across(counts.log_scatter) + WITHIN_ARM) / (across(freedom) + 1)
-        variance = (counts.log_scatter + POOLED_WEIGHT * pooled) / (freedom + POOLED_WEIGHT)
-        trust = counts.hits * BETWEEN_ARMS / (counts.hits * BETWEEN_ARMS + variance)
-        usual = across(trust * counts.log_mean) / np.maximum(across(trust), TINY)
-        skew = across(counts.log_scatter) / np.maximum(across(counts.hits), 1) / 2
-        fitted = np.exp(usual + trust * (counts.log_mean - usual) + np.minimum(skew, WITHIN_ARM))
-        log_sd = np.sqrt(BETWEEN_ARMS * variance / (counts.hits * BETWEEN_ARMS + variance))
+        hits, freedom = counts.hits, np.maximum(counts.hits - 1, 0)
+        log_variance = ratio(counts.log_scatter, freedom)
+        own, scatter = _without_outlier(counts, log_variance)
+        usual = ratio(across(hits * own), across(hits))
+        usual = np.where(usual > 0, usual, min(self.cap, 1.0))
+        # Large orders that an arm has yet to see could change its mean; small ones hardly could.
+        made_up = np.where(usual > own, 1, 1 / (1 + hits))
+        mean = (hits * own + made_up * usual) / (hits + made_up)
 
-        error = np.sqrt(counts.scatter / (purchases * np.maximum(freedom, 1)))
-        slack = TOLERANCE * np.maximum(error, counts.mean * np.sqrt(variance / purchases))
-        mean = np.where(bought, np.clip(fitted, counts.mean - slack, counts.mean + slack), fitted)
-        # Where the log-normal does not fit, neither does its error.
-        log_sd = np.maximum(
-            log_sd, np.minimum(error, abs(mean - fitted)) / np.maximum(mean, fitted)
-        )
-        return Size(np.minimum(mean, self.cap), log_sd)
+        # Variances from here on are relative to the square of the mean.
+        seen = ratio(ratio(ratio(scatter, own), own), freedom)
+        seen = np.maximum(seen, np.expm1(np.minimum(log_variance, UNSEEN_TAIL * np.log1p(seen))))
+        pooled = (across(freedom * seen) + 1) / (across(freedom) + 1)
+        variance = (freedom * seen + POOLED_WEIGHT * pooled) / (freedom + POOLED_WEIGHT)
+        surprise = made_up * (usual / mean - 1) ** 2 / (hits + made_up)
+        return Size(mean, np.sqrt(np.log1p((variance + surprise) / (hits + made_up))))
+
+
+def _without_outlier(counts: Counts, log_variance: Floats) -> tuple[Floats, Floats]:
+    """Each arm's mean and scatter, as if the largest of any outlying orders were a typical one."""
+    typical, spread = np.exp(counts.log_mean), np.exp(np.minimum(log_variance, 50))
+    expected = counts.hits * typical**2 * spread * (spread - 1)  # were they log-normal
+    excess = np.maximum(counts.scatter - OUTLYING * expected, 0)
+    # Several outliers of one size give that size times their sum as scatter.
+    above = counts.hits * (counts.mean - typical)
+    largest = np.clip(ratio(excess, above), 0, np.minimum(np.sqrt(excess), np.maximum(above, 0)))
+    mean = counts.mean - ratio(largest, counts.hits)
+    return mean, counts.scatter - np.minimum(1.2 * largest**2, excess)

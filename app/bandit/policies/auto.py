@@ -6,9 +6,10 @@ changed places; `estimation` does those. docs/auto.md has the method and its res
 
 import numpy as np
 
-from ..arrays import ArmIndex, Arms, Counts, Floats, Rng
+from ..arrays import ArmIndex, Arms, Counts, Floats, Rng, across
 from ..choice import Context, unobserved_first
 from ..estimation.fit import Fit, fit_periods
+from ..estimation.update import update
 from ..model import Model
 from ..periods import Evidence
 from .base import Policy
@@ -29,27 +30,36 @@ HORIZON_DECISIONS = 20_000
 class Auto(Policy):
     name, title, about = "auto", "Auto", "Automatic (recommended)"
     needs_fit = True
+    fits_from = 200  # two periods
 
     @classmethod
     def fit(cls, evidence: Evidence) -> Fit:
         return fit_periods(evidence)
 
     def __init__(self, model: Model, counts: Counts, fit: Fit | None = None) -> None:
-        fit = fit or fit_periods(Evidence.pooled(model, counts))
-        recent, arms, kind = fit.recent, len(model.alpha), model.kind
-        self._size = recent.size.copy()
-        self._score, doubt = kind.scores(
-            counts, *kind.in_rewards(counts, recent.mean, np.sqrt(recent.noise / recent.size))
-        )
-        ahead = np.minimum(HORIZON_PRIORS * arms * recent.usual_size, HORIZON_DECISIONS)
+        learned, trials, pending, extra_variance = update(model, counts, fit)
+        kind, shape, arms = model.kind, counts.hits.shape, len(model.alpha)
+        size = learned.prior_size + trials
+        ahead = np.minimum(HORIZON_PRIORS * arms * learned.usual_size, HORIZON_DECISIONS)
         # Each arm can count on less of the horizon the more rivals it has.
-        horizon = (recent.trials + ahead) / np.sqrt(3 * arms)
-        bonus = np.sqrt(np.log1p(horizon / recent.size)) * doubt
-        # Only differences in optimism matter, and the best-known arm should have none to lose.
-        self._optimism = bonus - bonus.min(axis=-1, keepdims=True)
+        horizon = (np.maximum(across(trials), 1) + ahead) / np.sqrt(3 * arms)
         usual = min(max(MOST_SCATTER * (arms / 9) ** 0.5, LEAST_SCATTER), MOST_SCATTER)
-        from_periods = PERIOD_SCATTER**2 * recent.extra_variance * recent.size
-        self._scatter = np.sqrt(usual**2 + from_periods) * doubt
+        mean, sd, optimism, scatter, narrowing, self._size = np.reshape(
+            [
+                learned.mean,
+                np.sqrt(learned.noise / size),
+                np.sqrt(np.log1p(horizon / size)),
+                np.sqrt(usual**2 + PERIOD_SCATTER**2 * extra_variance * size),
+                np.sqrt(size / (size + pending)),
+                size + pending,
+            ],
+            (-1, *shape),
+        )
+        self._score, doubt = kind.scores(counts, *kind.in_rewards(counts, mean, sd))
+        bonus = optimism * doubt
+        # Only differences in optimism matter, and the best-known arm should have none to lose.
+        self._optimism = (bonus - bonus.min(axis=-1, keepdims=True)) * narrowing
+        self._scatter = scatter * doubt * narrowing
         # Needed only while some arm has no score.
         self._tries = counts.impressions.copy() if np.isnan(self._score).any() else None
 

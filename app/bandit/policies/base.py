@@ -17,6 +17,9 @@ class Policy(ABC):
     about: ClassVar[str]  # in the dashboard's menu
     # Whether it has a `fit`. Without one, a sampler is built anew whenever a count changes.
     needs_fit: ClassVar[bool] = False
+    fits_from: ClassVar[int] = 0  # impressions, below which a fit would add nothing
+    # Whether reports should show the plain posterior, because that is what it draws from.
+    textbook: ClassVar[bool] = False
 
     @abstractmethod
     def __init__(self, model: Model, counts: Counts, fit: Any = None) -> None:

@@ -1,4 +1,4 @@
-"""Leaves nothing to chance: the report's leader first, and then the rest by their means.
+"""Leaves nothing to chance: the report's leader first, and then each arm that would lead the rest.
 
 It is not among the policies that a user can choose. It serves while an experiment is stopped.
 """

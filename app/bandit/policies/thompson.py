@@ -8,6 +8,7 @@ from .base import Policy
 
 class Thompson(Policy):
     name, title, about = "thompson", "Thompson", "Textbook Thompson sampling"
+    textbook = True
 
     def __init__(self, model: Model, counts: Counts, fit: None = None) -> None:
         self._belief = model.kind.posterior(model, counts)

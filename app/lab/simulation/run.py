@@ -18,6 +18,7 @@ from .scenarios import Scenario, Worlds, draw_worlds
 
 # A larger step shares each draw among several decisions, which saves most of the time.
 MOST_DRAWS = 50
+STEP = 60 * 10**6  # a step is taken to last a minute
 # How many of a run's last decisions tell which arm it ended on.
 ENDING = 100
 
@@ -82,6 +83,7 @@ def _play(
         ledger.decide(chosen)
         ledger.reward(late.deliver(hits, scenario.lag, rng) if scenario.lag else hits)
         ledger.merge()
+        ledger.now += STEP
         advance(runs)
     favourite = (ledger.counts.impressions - before_ending).argmax(axis=1)
     return Regrets(regrets, curve, losses[np.arange(runs), favourite] != 0)

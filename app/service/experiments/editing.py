@@ -107,6 +107,8 @@ async def change_arm(
         if old is None:
             raise unknown_arm(name, arm_name, "arm")
         new = replace(old, **_values(patch, patch.model_fields_set - {"keep_counts"}))
+        if new.state != old.state:
+            new.paused_at = transaction.now if new.state == "paused" else None
         _check_arm(new, config)
         if old.state == "retired":
             _check_room(new, definitions.count_arms(transaction, id)[1])

@@ -37,6 +37,7 @@ class Experiment:
         self.counts_on_select = int(config.exposure == "select")  # SQLite binds a bool slowly
         self.sequential = config.stream == "sequential"
         self.stopped = config.state == "stopped"
+        self.takes_several = self.kind.takes_several(config.sticky)
         self._note_edit()
 
     def install_arms(self, arms: Iterable[Arm]) -> None:
@@ -53,17 +54,21 @@ class Experiment:
         self._note_edit()
 
     def install_counter(self, row: CounterRow) -> None:
-        set_counter(self.counts, row)
+        counts, arm, totals = self.counts, row.arm, row.totals
+        self.learner.note_counts(
+            totals.impressions - counts.impressions[arm], totals.hits - counts.hits[arm]
+        )
+        set_counter(counts, row)
         self.version += 1
-        self.learner.note_counts()
 
     def _note_edit(self) -> None:
         self.version += 1
         self.edits += 1
         self._servable: Ints | slice = EVERY_ARM
         self._servable_from = self._servable_until = 0
-        policy = Leader if self.stopped else POLICIES[self.config.policy]
-        self.learner.restart(policy, self.model, self.counts)
+        policy = POLICIES[self.config.policy]
+        self.model.textbook = policy.textbook
+        self.learner.restart(Leader if self.stopped else policy, self.model, self.counts)
 
     def copy_counts(self) -> Counts:
         copy = Counts.zeros(len(self.arms))
@@ -81,6 +86,11 @@ class Experiment:
             live = [arm.position for arm in self.arms if arm.can_be_served(now)]
             self._servable = EVERY_ARM if len(live) == len(self.arms) else np.array(live, np.int64)
         return self._servable
+
+    def served_until(self, now: int) -> Floats:
+        if isinstance(self.servable(now), slice):
+            return np.full(len(self.arms), np.inf)
+        return np.array([arm.served_until(now) for arm in self.arms], dtype=float)
 
     def position_of(self, name: str, field: str) -> int:
         if name not in self.positions:

@@ -31,7 +31,11 @@ class Fitter:
         self._running: dict[Experiment, asyncio.Task[None]] = {}
 
     def note_change(self, experiment: Experiment) -> None:
-        if experiment.learner.policy.needs_fit and experiment.learner.in_use:
+        if (
+            experiment not in self._stale
+            and experiment.learner.in_use
+            and experiment.learner.wants_fit
+        ):
             self._stale.add(experiment)
             self._wake.set()
 
@@ -47,7 +51,7 @@ class Fitter:
     async def provide(self, experiment: Experiment) -> None:
         """Fit an experiment that has no fit, since it was loaded or edited."""
         await self._wait_until_current(experiment, monotonic() + FIRST_FIT_SECONDS)
-        if experiment.learner.awaits_fit:  # lifetime counts will have to do for now
+        if not experiment.learner.in_use:  # lifetime counts will have to do for now
             experiment.learner.sampler()
             self.note_change(experiment)
 
@@ -60,7 +64,7 @@ class Fitter:
         budget = CATCH_UP_SECONDS if selects is None else selects * WAIT_PER_SELECT
         for experiment in experiments:
             learner, fitted = experiment.learner, experiment.learner.fitted
-            if not (learner.policy.needs_fit and learner.in_use) or fitted.seconds > budget:
+            if not (learner.in_use and learner.wants_fit) or fitted.seconds > budget:
                 continue
             if selects is None or fitted.hits != experiment.counts.hits.sum():
                 budget -= fitted.seconds
@@ -81,7 +85,7 @@ class Fitter:
     async def _fit(self, experiment: Experiment) -> None:
         learner, edits, version = experiment.learner, experiment.edits, experiment.version
         try:
-            evidence = await self._period_cache.evidence(experiment)
+            evidence = await self._period_cache.evidence(experiment, exact=experiment.stopped)
             if edits != experiment.edits or not learner.policy.needs_fit:
                 return
             fitted = await asyncio.to_thread(_timed_fit, learner.policy, evidence, version)

@@ -8,6 +8,9 @@ from ...bandit.choice import Sampler
 from ...bandit.model import Model
 from ...bandit.policies import Policy
 
+# A sampler that rests on a fit is slower to build, so it lasts until the hits grow by this share.
+GROWTH = 0.02
+
 
 class Fitted(NamedTuple):
     """The latest fit, what it had seen, and what it cost."""
@@ -24,7 +27,10 @@ class Learner:
     An impression is pending from its draw until its commit, so a batch chooses as singles would.
     """
 
-    __slots__ = ("_counts", "_model", "_pending", "_sampler", "draws", "fitted", "policy", "seed")
+    __slots__ = (
+        *("_counts", "_hits_left", "_impressions_left", "_model", "_pending", "_sampler"),
+        *("draws", "fitted", "in_use", "policy", "seed"),
+    )
 
     def __init__(self) -> None:
         self._pending: dict[int, int] = {}  # by arm
@@ -36,30 +42,36 @@ class Learner:
         """After an edit, which the last fit knows nothing of."""
         self.policy, self._model, self._counts = policy, model, counts
         self.fitted = self.fitted._replace(result=None)
+        self.in_use = False
         self._sampler: Sampler | None = None
 
     @property
-    def in_use(self) -> bool:
-        return self._sampler is not None or self.fitted.result is not None
-
-    @property
-    def awaits_fit(self) -> bool:
-        """Whether a select should wait a little, rather than draw from lifetime counts alone."""
-        return self.policy.needs_fit and not self.in_use
+    def wants_fit(self) -> bool:
+        policy = self.policy
+        return policy.needs_fit and bool(self._counts.impressions.sum() >= policy.fits_from)
 
     def sampler(self) -> Sampler:
         if self._sampler is None:
             self._sampler = self.policy(self._model, self._counts, self.fitted.result)
+            self.in_use = True
             for arm, count in self._pending.items():
                 self._sampler.add_pending(arm, count)
+            if self.policy.needs_fit:
+                self._impressions_left = max(20, 2 * GROWTH * self._counts.impressions.sum())
+                self._hits_left = GROWTH * self._counts.hits.sum()
         return self._sampler
 
     def install(self, fitted: Fitted) -> None:
-        self.fitted, self._sampler = fitted, None
+        self.fitted, self._sampler, self.in_use = fitted, None, True
 
-    def note_counts(self) -> None:
-        if not self.policy.needs_fit:
-            self._sampler = None
+    def note_counts(self, impressions: float, hits: float) -> None:
+        """So many have been added. This keeps the policy learning, however rarely it is fitted."""
+        if self._sampler and self.policy.needs_fit:
+            self._impressions_left -= abs(impressions)
+            self._hits_left -= abs(hits)
+            if self._impressions_left >= 0 and self._hits_left >= 0:
+                return
+        self._sampler = None
 
     def hold(self, arm: int) -> None:
         self.sampler().add_pending(arm)

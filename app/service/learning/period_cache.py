@@ -2,19 +2,27 @@
 
 import asyncio
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from cachetools import LRUCache
 
-from ...bandit.merging import most_periods, plan_merges
+from ...bandit.arrays import HITS, Floats
+from ...bandit.merging import (
+    PARTS_AT_ONCE,
+    corrections_from_parts,
+    has_moved,
+    most_periods,
+    plan_merges,
+)
 from ...bandit.periods import Evidence, Periods
 from ...store.engine.database import Database
-from ...store.engine.session import Session
+from ...store.engine.session import Session, StorageError
 from ...store.engine.writer import Writer
 from ...store.queries import periods
-from ...store.queries.periods import Span
+from ...store.queries.periods import Corrections, Span
 from ..experiments.state import Experiment
 
 CACHE_BYTES = 48 << 20
@@ -38,37 +46,74 @@ class PeriodCache:
     def note_growth(self, experiments: Iterable[Experiment]) -> None:
         self.grown.update(experiments)
 
-    async def evidence(self, experiment: Experiment) -> Evidence:
-        """A copy that threads may read. It holds every write that this worker has acknowledged."""
-        model, counts = experiment.model, experiment.copy_counts()
-        known, arms = self._cache.get(experiment.id), len(experiment.arms)
-        fresh = await self._database.read(partial(_read, experiment.id, arms, known))
-        if fresh.size() <= CACHE_BYTES:
-            self._cache[experiment.id] = fresh
-        return Evidence(model, counts, fresh.periods)
+    async def evidence(self, experiment: Experiment, *, exact: bool) -> Evidence:
+        """A copy that threads may read. It holds every write that this worker has acknowledged.
+
+        Merge corrections are brought up to date if `exact`, and otherwise once they are far out.
+        """
+        return (await self._fetch(experiment, exact))[1]
 
     async def bound(self, experiment: Experiment) -> None:
         """Merge old periods until they are few enough."""
         self.grown.discard(experiment)
-        spans = partial(periods.read_spans, experiment=experiment.id)
-        while len(await self._database.read(spans)) > most_periods(len(experiment.arms)):
-            evidence = await self.evidence(experiment)
-            starts = evidence.periods.starts.tolist()
+        count = partial(periods.read_spans, experiment=experiment.id)
+        while len(await self._database.read(count)) > most_periods(len(experiment.arms)):
+            spans, evidence = await self._fetch(experiment, exact=True)
             merges = await asyncio.to_thread(plan_merges, evidence)
             if not merges:
                 return
-            poolings = [
-                periods.Pooling(experiment.id, starts[first : last + 1], corrections)
-                for first, last, corrections in merges
+            hits = evidence.periods.cells[..., HITS].sum(axis=1)
+            wanted = [
+                Corrections(experiment.id, spans[i : j + 1], int(hits[i : j + 1].sum()), values)
+                for i, j, values in merges
             ]
             step = max(1, CELLS_PER_READ // (len(experiment.arms) + 1000))
-            for i in range(0, len(poolings), step):
-                await self._writer.submit(periods.merge, poolings[i : i + step])
+            for i in range(0, len(wanted), step):
+                await self._writer.submit(periods.save_corrections, wanted[i : i + step])
+
+    async def _fetch(self, experiment: Experiment, exact: bool) -> tuple[list[Span], Evidence]:
+        model, counts = experiment.model, experiment.copy_counts()
+        known, arms = self._cache.get(experiment.id), len(experiment.arms)
+        fresh = await self._database.read(partial(_read, experiment.id, arms, known))
+        evidence, hits = (
+            Evidence(model, counts, fresh.periods),
+            fresh.periods.cells[..., HITS].sum(1),
+        )
+        for i, span in enumerate(fresh.spans):
+            if span.corrected_hits is None or span.corrected_revision == span.revision:
+                continue
+            if exact or has_moved(hits[i], np.array(span.corrected_hits)):
+                values = await self._database.read(
+                    partial(_correct, experiment.id, evidence, i, span)
+                )
+                fresh.periods.corrections[i] = values
+                self._save(Corrections(experiment.id, [span], int(hits[i]), values))
+                fresh.spans[i] = span._replace(
+                    corrected_revision=span.revision, corrected_hits=int(hits[i])
+                )
+        if fresh.size() <= CACHE_BYTES:
+            self._cache[experiment.id] = fresh
+        return fresh.spans, evidence
+
+    def _save(self, corrections: Corrections) -> None:
+        """Nobody waits: if it fails, they are only worked out once more."""
+        with suppress(StorageError):
+            saved = self._writer.submit(periods.save_corrections, [corrections])
+            saved.add_done_callback(lambda outcome: outcome.cancelled() or outcome.exception())
+
+
+def _correct(
+    experiment: int, evidence: Evidence, period: int, span: Span, session: Session
+) -> Floats:
+    model, counts, cells = evidence.model, evidence.counts, evidence.periods.cells[period]
+    at_once = min(PARTS_AT_ONCE, 1 + CELLS_PER_READ * 4 // len(cells))
+    parts = periods.read_parts(session, experiment, span, len(cells), at_once)
+    return corrections_from_parts(model, counts, cells, parts)
 
 
 def _read(experiment: int, arms: int, known: _Cached | None, session: Session) -> _Cached:
     spans = periods.read_spans(session, experiment)
-    starts, ends, _ = np.array(spans, dtype=np.int64).reshape(-1, 3).T
+    starts, ends = np.array([(s.start, s.finish) for s in spans], np.int64).reshape(-1, 2).T
     cells, corrections = np.zeros((2, len(spans), arms, 3))
     changed = np.arange(len(spans))
     # Periods cached before an arm was added may lack its counts.

@@ -1,16 +1,20 @@
 """The report and the history, worked out in a thread so that selects go on."""
 
 import asyncio
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from cachetools import LRUCache
 from typing_extensions import TypedDict
 
+from ...bandit.analysis.finality import Finality
 from ...bandit.analysis.report import Summary, summarise
 from ...bandit.arrays import HITS, IMPRESSIONS, TOTAL
 from ...bandit.periods import Evidence
 from ...clock import Clock, to_text
+from ...store.engine.database import Database
+from ...store.queries.periods import read_late_cells
 from ..experiments.state import Experiment
 from ..experiments.views import Tallies, known
 from ..learning.period_cache import PeriodCache
@@ -20,10 +24,14 @@ CACHED_ARMS = 50_000
 
 
 class ArmReport(Tallies):
-    """Counts are for life. `interval` holds the mean with a chance of 95%."""
+    """Counts are for life. `interval` holds the mean with a chance of 95%.
+
+    An arm that is not yet `tried` has only its prior's figures.
+    """
 
     name: str
     state: ArmState
+    tried: bool
     mean: float | None
     sd: float | None
     interval: tuple[float, float] | None
@@ -32,7 +40,7 @@ class ArmReport(Tallies):
 
 
 class Winner(TypedDict):
-    """Provisional until it also holds on decisions older than the reward window."""
+    """Provisional while rewards that are still to come could change it. It may be paused."""
 
     arm: str
     provisional: bool
@@ -76,7 +84,8 @@ class Findings(NamedTuple):
 
 
 class Reports:
-    def __init__(self, period_cache: PeriodCache, clock: Clock) -> None:
+    def __init__(self, database: Database, period_cache: PeriodCache, clock: Clock) -> None:
+        self._database = database
         self._period_cache, self._clock = period_cache, clock
         self._one_at_a_time = asyncio.Lock()  # more threads would only crowd out the event loop
         self._cache: LRUCache[int, tuple[object, Summary]] = LRUCache(
@@ -84,20 +93,24 @@ class Reports:
         )
 
     async def findings(self, experiment: Experiment) -> Findings:
-        now, version = self._clock(), experiment.version
-        competing, settled = experiment.mask(experiment.servable(now)), now - experiment.window
-        evidence = await self._period_cache.evidence(experiment)
-        basis = version, competing.tobytes(), int((evidence.periods.ends < settled).sum())
+        now, version, window = self._clock(), experiment.version, experiment.window
+        served_until, late = experiment.served_until(now), None
+        evidence = await self._period_cache.evidence(experiment, exact=True)
+        if experiment.config.sticky:
+            read = partial(read_late_cells, experiment=experiment.id, arms=len(served_until))
+            late = await self._database.read(read)
+        finality = Finality(now, window, late)
+        basis = version, served_until.tobytes(), finality.stage(evidence.periods)
         async with self._one_at_a_time:
             entry = self._cache.get(experiment.id)
             if entry is None or entry[0] != basis:
-                summary = await asyncio.to_thread(summarise, evidence, competing, settled)
+                summary = await asyncio.to_thread(summarise, evidence, served_until, finality)
                 entry = self._cache[experiment.id] = basis, summary
         return Findings(evidence, entry[1])
 
     async def history(self, experiment: Experiment) -> HistoryView:
         return await asyncio.to_thread(
-            _history, experiment, await self._period_cache.evidence(experiment)
+            _history, experiment, await self._period_cache.evidence(experiment, exact=False)
         )
 
 
@@ -110,6 +123,7 @@ def report_view(experiment: Experiment, findings: Findings, unrecorded: dict[str
         {
             "name": arm.name,
             "state": arm.state,
+            "tried": bool(summary.tried[arm.position]),
             **model.kind.tallies(impressions, hits, total),
             "mean": known(mean),
             "sd": known(sd),

@@ -4,7 +4,7 @@ from ...store.queries.decisions import Decision, Event
 from ..schemas.errors import Problem
 from .validate import ValidReward
 
-# A binary or Gaussian decision holds one amount. Revenue has one for each order.
+# An amount is held by its decision or, where that can have several, by its event.
 Rewarded = Decision | Event
 
 

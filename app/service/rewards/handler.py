@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Literal
 
 from ...monitoring import REWARDS
 from ...quoting import quoted
@@ -16,10 +15,8 @@ from ..schemas.errors import Problem
 from .record import Status, record_rewards
 from .validate import SentReward, ValidReward, validate_reward
 
-Outcome = Status | Literal["ignored"]
 
-
-async def count_reward(service: Service, call: RewardCall, caller: KeylessCaller | None) -> Outcome:
+async def count_reward(service: Service, call: RewardCall, caller: KeylessCaller | None) -> Status:
     def reward() -> ValidReward:
         if caller:
             keyless.check_reward(call)
@@ -31,7 +28,7 @@ async def count_reward(service: Service, call: RewardCall, caller: KeylessCaller
     return await _with_metric(_submit(service, reward, caller))
 
 
-async def confirm_impression(service: Service, token: str, caller: KeylessCaller | None) -> Outcome:
+async def confirm_impression(service: Service, token: str, caller: KeylessCaller | None) -> Status:
     def reward() -> ValidReward:
         experiment, decision, arm = service.decision(token)
         if caller:
@@ -61,7 +58,7 @@ async def follow_click(service: Service, token: str, caller: KeylessCaller | Non
 
 async def _submit(
     service: Service, validate: Callable[[], ValidReward], caller: KeylessCaller | None
-) -> Outcome:
+) -> Status:
     reward = await service.find(validate)
     if caller and caller.automated:
         return "ignored"
@@ -80,7 +77,7 @@ async def _submit(
     return outcome
 
 
-async def _with_metric(submitted: Awaitable[Outcome]) -> Outcome:
+async def _with_metric(submitted: Awaitable[Status]) -> Status:
     label = "storage"
     try:
         label = outcome = await submitted

@@ -3,21 +3,21 @@
 The transaction holds the one write lock, so what it reads cannot change under it.
 """
 
-from collections import defaultdict
-from math import fsum
-from typing import Any, Literal
+from typing import Literal
 
-from ...clock import NEVER, SKEW, to_text
+from ...clock import SKEW, to_text
 from ...store.engine.session import Session
 from ...store.engine.transaction import Transaction
 from ...store.queries import decisions
 from ...store.queries.counters import CounterUpdate
-from ...store.queries.decisions import Decision, Event, Ref
+from ...store.queries.decisions import Decision, Event
+from ..experiments.state import Experiment
 from ..schemas.errors import Problem, invalid, unknown_decision
 from . import corrections
+from .found import Found, event_key
 from .validate import ValidReward
 
-Status = Literal["counted", "duplicate"]
+Status = Literal["counted", "duplicate", "ignored"]
 
 
 def record_rewards(transaction: Transaction, rewards: list[ValidReward]) -> list[Status | Problem]:
@@ -26,72 +26,20 @@ def record_rewards(transaction: Transaction, rewards: list[ValidReward]) -> list
     return recorder.outcomes
 
 
-def _event_key(reward: ValidReward) -> str | None:
-    """A reward by visitor is tied to the decision it first found, even if it has no id."""
-    if reward.id is not None:
-        return f"#{reward.id}"
-    return None if reward.visitor is None else f"@{reward.visitor} {reward.at}"
-
-
 class RewardRecorder:
-    """Reads all that the rewards touch, judges them in order, and writes back what changed."""
+    """Judges the rewards in order, against all that they touch, and writes back what changed."""
 
     def __init__(
         self, transaction: Transaction, rewards: list[ValidReward], dry_run: Session | None = None
     ) -> None:
-        self._transaction, self._counters, self._dry_run = (
-            transaction,
-            CounterUpdate(transaction),
-            dry_run,
-        )
-        keys = {(reward.experiment.id, key) for reward in rewards if (key := _event_key(reward))}
-        self._events = self._find_events(keys=list(keys))
-        refs = {(c.experiment.id, c.decision) for c in rewards if c.decision is not None}
-        refs.update((event.experiment, event.decision) for event in self._events.values())
-        self._decisions = decisions.find_decisions(transaction, refs)
-        self._by_visitor = self._find_by_visitor([c for c in rewards if c.visitor is not None])
-        if dry_run:
-            self._decisions |= decisions.find_decisions(dry_run, self._decisions)
+        self._transaction, self._counters = transaction, CounterUpdate(transaction)
+        self._found = Found(transaction, rewards, dry_run)
         self._alive = self._counters.load(
-            {(d.experiment, d.period) for d in self._decisions.values()}
-        )
-        with_orders = {r.experiment.id for r in rewards if r.experiment.kind.has_orders}
-        self._orders = self._find_orders(
-            [ref for ref, found in self._decisions.items() if found.experiment in with_orders]
+            {(d.experiment, d.period) for d in self._found.decisions.values()}
         )
         self._changed_decisions: dict[Decision, None] = {}
         self._changed_events: dict[Event, None] = {}
         self.outcomes = list(map(self._outcome, rewards))
-
-    def _find_events(self, **wanted: Any) -> dict[tuple[int, str], Event]:
-        found = decisions.find_events(self._transaction, **wanted)
-        return found | decisions.find_events(self._dry_run, **wanted) if self._dry_run else found
-
-    def _find_by_visitor(self, rewards: list[ValidReward]) -> dict[ValidReward, Ref]:
-        found: dict[ValidReward, Ref] = {}
-        for slack in (0, SKEW):
-            wanted = {
-                reward: (
-                    reward.experiment.id,
-                    reward.visitor,
-                    NEVER if reward.at is None else reward.at + slack,
-                )
-                for reward in rewards
-                if reward.visitor is not None and reward not in found
-            }
-            latest = decisions.find_latest_decisions(self._transaction, set(wanted.values()))
-            for reward, visit in wanted.items():
-                if decision := latest.get(visit):
-                    found[reward] = ref = decision.experiment, decision.id
-                    self._decisions.setdefault(ref, decision)
-        return found
-
-    def _find_orders(self, refs: list[Ref]) -> dict[Ref, list[Event]]:
-        orders = defaultdict(list)
-        for key, event in self._find_events(of_decisions=refs).items():
-            if event.value is not None:
-                orders[event.experiment, event.decision].append(self._events.setdefault(key, event))
-        return orders
 
     def save(self) -> None:
         decisions.save_decisions(self._transaction, self._changed_decisions)
@@ -103,35 +51,51 @@ class RewardRecorder:
         decisions.save_events(dry_run, self._changed_events)
 
     def _outcome(self, reward: ValidReward) -> Status | Problem:
-        key = _event_key(reward)
-        event = self._events.get((reward.experiment.id, key)) if key else None
+        key, events = event_key(reward), self._found.events
+        event = events.get((reward.experiment.id, key)) if key else None
+        at = self._transaction.now if reward.at is None else reward.at
         try:
+            if reward.visitor is not None and not event and self._has_nowhere_to_go(reward, at):
+                return "ignored"
             decision = self._decision_of(reward, event)
             if reward.value is None:
                 return "duplicate" if reward.silent else self._confirm(reward, decision)
             if key and event is None:
                 event = Event(decision.experiment, key, decision.id)
-            status = self._reward(reward, decision, event)
+            status = self._reward(reward, decision, event, at)
         except Problem as problem:
             return problem.with_traceback(None)
-        if event and (event.experiment, event.key) not in self._events:
+        if event and (event.experiment, event.key) not in events:
             self._keep(event)
         return status
 
     def _keep(self, event: Event) -> None:
-        self._events[event.experiment, event.key] = event
+        self._found.events[event.experiment, event.key] = event
         self._changed_events[event] = None
 
+    def _has_nowhere_to_go(self, reward: ValidReward, at: int) -> bool:
+        """Whether a reward by visitor comes from a visit that was served without a decision."""
+        experiment, ref = reward.experiment, self._found.by_visitor.get(reward)
+        if ref is None:
+            return experiment.stopped
+        decision = self._found.decisions[ref]
+        if decision.left_at is not None and at >= decision.left_at:
+            return True
+        corrects = reward.replace and reward.id is None
+        return (
+            experiment.stopped and at > decision.window_closes(experiment.window) and not corrects
+        )
+
     def _decision_of(self, reward: ValidReward, event: Event | None) -> Decision:
-        experiment = reward.experiment.id
+        experiment, found = reward.experiment.id, self._found
         if event:
-            decision = self._decisions.get((experiment, event.decision))
+            decision = found.decisions.get((experiment, event.decision))
         elif reward.decision is not None:
-            decision = self._decisions.get((experiment, reward.decision))
+            decision = found.decisions.get((experiment, reward.decision))
             if decision and decision.arm != reward.arm:
                 decision = None
-        elif reward in self._by_visitor:
-            decision = self._decisions[self._by_visitor[reward]]
+        elif reward in found.by_visitor:
+            decision = found.decisions[found.by_visitor[reward]]
         else:
             raise Problem(
                 "unknown_visitor",
@@ -148,20 +112,21 @@ class RewardRecorder:
         return decision
 
     def _confirm(self, reward: ValidReward, decision: Decision) -> Status:
-        if decision.seen:
+        if decision.seen or decision.first:
             return "duplicate"
-        self._check_window(reward, decision, self._transaction.now)
-        self._count(reward, decision, decision.value)
+        _check_window(reward, decision, self._transaction.now)
+        self._count_impression(decision)
         return "counted"
 
-    def _reward(self, reward: ValidReward, decision: Decision, event: Event | None) -> Status:
-        at = self._transaction.now if reward.at is None else reward.at
-        order = None
-        if reward.experiment.kind.has_orders:
+    def _reward(
+        self, reward: ValidReward, decision: Decision, event: Event | None, at: int
+    ) -> Status:
+        experiment, one_of_several = reward.experiment, None
+        if experiment.takes_several:
             if reward.id is None and not reward.replace and reward.value == decision.value:
-                return "duplicate"  # the total of its orders, as an export gives it
-            order = self._order_of(reward, decision, event)
-        amount, before = order or decision, decision.value
+                return "duplicate"  # all of them combined, as an export gives it
+            one_of_several = self._event_meant(reward, decision, event)
+        amount = one_of_several or decision
         previous = amount.value
         if (
             corrections.is_superseded(amount, reward)
@@ -170,52 +135,82 @@ class RewardRecorder:
         ):
             return "duplicate"
         # The refund of an order that came too late to count corrects nothing, and is late too.
-        if not reward.replace or (order and reward.id is not None and previous is None):
-            self._check_window(reward, decision, at)
+        if not reward.replace or (one_of_several and reward.id is not None and previous is None):
+            _check_window(reward, decision, at)
+        before = self._earned(experiment, decision)
         if reward.replace:
             corrections.correct(amount, reward, at)
         else:
             amount.value = reward.value
-        if order:
-            orders = self._orders[decision.experiment, decision.id]
-            if previous is None:
-                orders.append(order)
-            self._keep(order)
-            decision.value = fsum(order.value or 0 for order in orders)
+        if one_of_several:
+            self._combine(experiment, decision, one_of_several)
         if decision.rewarded_at is None:
             decision.rewarded_at = at
-        self._count(reward, decision, before)
-        return "duplicate" if previous == reward.value else "counted"
+        after = self._count(experiment, decision, before, at)
+        clicked_again = after and after == before == experiment.kind.click_value
+        return "duplicate" if previous == reward.value or clicked_again else "counted"
 
-    def _order_of(self, reward: ValidReward, decision: Decision, event: Event | None) -> Event:
-        """Revenue without an id is about the decision's only order, or else its nameless one."""
+    def _event_meant(self, reward: ValidReward, decision: Decision, event: Event | None) -> Event:
+        """A reward without an id is about the decision's only one, or else its nameless one."""
         if event and reward.id is not None:
             return event
-        orders, nameless = self._orders[decision.experiment, decision.id], f"={decision.id}"
-        if len(orders) <= 1:
-            return orders[0] if orders else Event(decision.experiment, nameless, decision.id)
-        if not reward.replace and (order := self._events.get((decision.experiment, nameless))):
-            return order
-        raise Problem(
-            "conflict", f"id: this decision has {len(orders)} orders. Say which is meant."
-        )
+        amounts, nameless = self._found.amounts[decision.experiment, decision.id], f"={decision.id}"
+        if len(amounts) <= 1:
+            return amounts[0] if amounts else Event(decision.experiment, nameless, decision.id)
+        if not reward.replace and (
+            found := self._found.events.get((decision.experiment, nameless))
+        ):
+            return found
+        several = f"{len(amounts)} {reward.experiment.kind.words.rewards}"
+        raise Problem("conflict", f"id: this decision has {several}. Say which is meant.")
 
-    def _check_window(self, reward: ValidReward, decision: Decision, at: int) -> None:
-        closed = decision.window_closes(reward.experiment.window)
-        if at > closed:
-            raise Problem(
-                "expired",
-                f"at: this decision's reward_window closed at {to_text(closed)}. If the event "
-                "came earlier, give its time in at; if such delays are usual, widen the window.",
-            )
+    def _combine(self, experiment: Experiment, decision: Decision, changed: Event) -> None:
+        amounts = self._found.amounts[decision.experiment, decision.id]
+        if changed not in amounts:
+            amounts.append(changed)
+        self._keep(changed)
+        values = [amount.value or 0.0 for amount in amounts]
+        decision.value = experiment.kind.combined(values, [1] * len(values))
+        decision.rewards = len(values) if len(values) > 1 else None
 
-    def _count(self, reward: ValidReward, decision: Decision, before: float | None) -> None:
-        counters, kind, experiment = self._counters, reward.experiment.kind, decision.experiment
-        period = counters.holder(experiment, decision.period)
-        if not decision.seen:
-            decision.seen = True
-            counters.add_impressions(experiment, period, decision.arm, 1)
-        if before is not None:
-            counters.add_reward(kind, experiment, period, decision.arm, before, -1)
-        counters.add_reward(kind, experiment, period, decision.arm, decision.value, 1)
+    def _earned(self, experiment: Experiment, decision: Decision) -> float | None:
+        """What is counted for the decision or, in a sticky experiment, for its visitor."""
+        if experiment.config.sticky:
+            return decisions.earned(experiment.kind, self._found.of_visitor(decision))
+        return experiment.kind.counted(decision.value)
+
+    def _count_impression(self, decision: Decision) -> None:
+        decision.seen = True
+        self._counters.add_impressions(decision.experiment, decision.period, decision.arm, 1)
         self._changed_decisions[decision] = None
+
+    def _count(
+        self, experiment: Experiment, decision: Decision, before: float | None, at: int
+    ) -> float | None:
+        """Puts what it has now earned in the place of `before`, and returns that."""
+        kind, counters, after = experiment.kind, self._counters, self._earned(experiment, decision)
+        cell = decision.experiment, decision.period, decision.arm
+        if not (decision.seen or decision.first):
+            self._count_impression(decision)
+        if before is not None:
+            counters.add_hits(kind, *cell, before, -1)
+        counters.add_hits(kind, *cell, after, 1)
+        self._changed_decisions[decision] = None
+        if (
+            experiment.config.sticky
+            and at > decision.period + experiment.window
+            and after != before
+        ):
+            hits, total = (after is not None) - (before is not None), (after or 0) - (before or 0)
+            counters.note_late(cell, min(at, self._transaction.now), experiment.window, hits, total)
+        return after
+
+
+def _check_window(reward: ValidReward, decision: Decision, at: int) -> None:
+    closed = decision.window_closes(reward.experiment.window)
+    if at > closed:
+        raise Problem(
+            "expired",
+            f"at: this decision's reward_window closed at {to_text(closed)}. If the event "
+            "came earlier, give its time in at; if such delays are usual, widen the window.",
+        )

@@ -47,6 +47,7 @@ async def running(settings: Settings, clock: Clock) -> AsyncIterator[Service]:
                 task.cancel()
             await asyncio.wait(tasks)
             with suppress(StorageError):
+                await service.departures.save()
                 await service.unrecorded.save()
             await service.writer.close()
             log.info("Stopped")

@@ -17,6 +17,7 @@ from ..learning.fitter import Fitter
 from ..learning.period_cache import PeriodCache
 from ..results.reports import Reports
 from ..schemas.errors import unknown_decision
+from ..select.departures import Departures
 from ..select.draw import Generators
 from ..select.unrecorded import Unrecorded
 from .lookup import Lookup
@@ -34,7 +35,8 @@ class Service:
         self.period_cache = PeriodCache(database, self.writer)
         self.fitter = Fitter(self.period_cache)
         self.unrecorded = Unrecorded(database, self.writer)
-        self.reports = Reports(self.period_cache, clock)
+        self.departures = Departures(self.writer)
+        self.reports = Reports(database, self.period_cache, clock)
         self.generators = Generators()
         self.rate_limits = RateLimits(settings)
 

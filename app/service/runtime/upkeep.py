@@ -36,6 +36,7 @@ class Upkeep:
         await asyncio.to_thread(self._service.keyring.load_admin_key)
 
     async def _save_unrecorded(self) -> None:
+        await self._service.departures.save()
         await self._service.unrecorded.save()
         if self._service.writer.failing:
             await self._service.writer.probe()

@@ -37,7 +37,7 @@ def pick_now(
         check_options(experiment, call, slots)
     arms = candidates_for(experiment, call, service.clock())
     learner = experiment.learner
-    if learner.awaits_fit:
+    if not learner.in_use and learner.wants_fit:
         raise NeedsFit(experiment)
     visitor = None if call.visitor is None else service.signer.visitor(experiment.id, call.visitor)
     reason: Reason | None = "stopped" if experiment.stopped else None

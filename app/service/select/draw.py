@@ -23,7 +23,7 @@ _SHUFFLER = np.random.default_rng()
 class Recorded:
     id: int
     arm: int
-    is_new: bool  # or else a sticky visitor has returned
+    is_new: bool  # or else a sticky visitor has returned, which is no new impression
 
 
 @dataclass(slots=True, eq=False)

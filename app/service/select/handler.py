@@ -20,9 +20,11 @@ from ..runtime.service import Service
 from ..schemas.calls import SelectCall
 from ..schemas.errors import NotKnownHere, Problem, ProblemDocument, unknown_experiment
 from .choose import NeedsFit, pick_each, pick_now, pick_when_ready
+from .departures import Served
 from .draw import UNDRAWN, Pick, Recorded, rank, release
-from .record import own_arms, record_decisions
+from .record import record_decisions
 from .unrecorded import Reason
+from .visitors import own_arms
 
 ANSWER_BYTES = 64 << 20
 SEQUENTIAL_DRAWS = 1_000_000  # they are made in the transaction, while all other writes wait
@@ -103,6 +105,12 @@ async def select_many(service: Service, items: list[Any]) -> list[Choice | Failu
     finally:
         release(due, recorded)
     DECISIONS.inc(sum(result.is_new for result in recorded if result))
+    served = [
+        Served(pick.experiment.id, pick.visitor, (pick.arm,))
+        for pick in picks
+        if pick.unrecorded and pick.visitor is not None
+    ]
+    await service.departures.note(served, service.clock())
     results = iter(recorded)
     answers: list[Choice | Failure] = []
     for outcome in outcomes:
@@ -146,6 +154,9 @@ async def _serve_unrecorded(
                 arms[:] = await service.writer.submit(
                     own_arms, steady, give_up_at=give_up_at, keyless=True
                 )
+    if first.visitor is not None and reason != "bot":
+        served = Served(experiment.id, first.visitor, tuple(arms))
+        await service.departures.note([served], service.clock(), give_up_at)
     return [_unrecorded(service, experiment, arm, reason) for arm in arms]
 
 

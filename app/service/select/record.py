@@ -10,8 +10,7 @@ from ...store.queries.decisions import Decision
 from ..experiments.state import Experiment
 from .draw import UNDRAWN, Pick, Recorded
 from .streams import draw_in_sequence
-
-VisitorRef = tuple[int, int, int]
+from .visitors import StickyVisitors, may_keep
 
 
 def record_decisions(transaction: Transaction, picks: list[Pick]) -> list[Recorded | None]:
@@ -22,28 +21,39 @@ def record_decisions(transaction: Transaction, picks: list[Pick]) -> list[Record
     streamed = (
         _draw_streams(transaction, picks, alive) if any(e.sequential for e in experiments) else {}
     )
-    visits = _visits(picks) if any(e.config.sticky for e in experiments) else {}
-    latest = decisions.find_latest_decisions(transaction, set(visits.values()))
+    sticky = (
+        StickyVisitors(transaction, picks) if any(e.config.sticky for e in experiments) else None
+    )
     results: list[Recorded | None] = []
-    anonymous, identified, renewed = [], [], set()
+    anonymous, identified, returns, renewed = [], [], [], set()
     for pick in picks:
-        experiment, arm = pick.experiment, streamed.get(pick, pick.arm)
+        experiment, arm, at = pick.experiment, streamed.get(pick, pick.arm), now
         if experiment.id not in alive:
             results.append(None)
             continue
-        visit = visits.get(pick)
-        previous = latest.get(visit) if visit else None
-        if previous and _may_keep(pick, previous.arm):
-            arm = previous.arm
-            if now <= previous.window_closes(experiment.window):
-                if now > (previous.renewed_at or previous.at):
-                    previous.renewed_at = now
-                    renewed.add(previous)
-                results.append(Recorded(previous.id, arm, False))
-                continue
+        visitors, earlier = sticky if sticky and pick in sticky else None, None
+        if visitors and (latest := visitors.latest(pick)):
+            if may_keep(pick, latest.arm):
+                arm = latest.arm
+                if now <= latest.window_closes(experiment.window) and latest.left_at is None:
+                    if now > latest.last_served:
+                        latest.renewed_at = now
+                        renewed.add(latest)
+                    results.append(Recorded(latest.id, arm, False))
+                    continue
+            # Their latest decision, even if the clock went back.
+            at, earlier = max(now, latest.at), visitors.earlier_on(pick, arm)
         id = transaction.last_id = transaction.last_id + 1
+        if visitors and earlier and (earlier.seen or earlier.first):  # they are already counted
+            row, first = (
+                (experiment.id, id, arm, 0, earlier.period, at),
+                earlier.first or earlier.id,
+            )
+            returns.append((*row, pick.visitor, first))
+            visitors.note(pick, Decision(*row, first=first))
+            results.append(Recorded(id, arm, False))
+            continue
         period = counters.admit(experiment.id, len(experiment.arms))
-        at = max(now, previous.at) if previous else now  # their latest, even if the clock went back
         row = experiment.id, id, arm, experiment.counts_on_select, period, at
         if pick.visitor is None:
             anonymous.append(row)
@@ -52,36 +62,12 @@ def record_decisions(transaction: Transaction, picks: list[Pick]) -> list[Record
         results.append(Recorded(id, arm, True))
         if experiment.counts_on_select:
             counters.add_impressions(experiment.id, period, arm, 1)
-        if visit:
-            latest[visit] = Decision(*row)
-    decisions.add_decisions(transaction, anonymous, identified)
+        if visitors:
+            visitors.note(pick, Decision(*row))
+    decisions.add_decisions(transaction, anonymous, identified, returns)
     decisions.save_decisions(transaction, renewed)
     counters.flush()
     return results
-
-
-def own_arms(transaction: Transaction, picks: list[Pick]) -> list[int]:
-    """The arm that each sticky visitor already has, or else the pick's. Records nothing."""
-    visits = _visits(picks)
-    latest = decisions.find_latest_decisions(transaction, set(visits.values()))
-    previous = [latest.get(visits[pick]) for pick in picks]
-    return [
-        decision.arm if decision and _may_keep(pick, decision.arm) else pick.arm
-        for pick, decision in zip(picks, previous, strict=True)
-    ]
-
-
-def _visits(picks: list[Pick]) -> dict[Pick, VisitorRef]:
-    return {
-        pick: (pick.experiment.id, pick.visitor, NEVER)
-        for pick in picks
-        if pick.visitor is not None and pick.experiment.config.sticky
-    }
-
-
-def _may_keep(pick: Pick, arm: int) -> bool:
-    added_elsewhere = arm >= len(pick.experiment.arms)  # the change feed will bring it
-    return isinstance(pick.candidates, slice) or added_elsewhere or arm in pick.candidates
 
 
 def _draw_streams(transaction: Transaction, picks: list[Pick], alive: set[int]) -> dict[Pick, int]:

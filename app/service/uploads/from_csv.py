@@ -54,7 +54,12 @@ async def upload_file(
             receipt = await upload(service, parts, options, upload_type)
     except FileError as error:
         raise Problem("too_large" if error.too_large else "invalid_file", str(error)) from None
-    if not receipt["counted"] + receipt["duplicate"] + receipt["rejected"]:
+    if (
+        not receipt["counted"]
+        + receipt["duplicate"]
+        + receipt.get("ignored", 0)
+        + receipt["rejected"]
+    ):
         receipt["note"] = NO_ROWS
     elif not observed and "value" not in table.found:
         receipt["note"] = f"{NO_VALUES} {receipt.get('note', '')}".strip()
@@ -92,7 +97,7 @@ def _require_reward_columns(table: Table, options: UploadOptions) -> None:
     if "decision" not in table.found:
         if options.experiment is None:
             _require(table, "Or set the option experiment.", "experiment")
-        _require(table, "RowBlock by visitor need their time, so that a repeat counts once.", "at")
+        _require(table, "Rows by visitor need their time, so that a repeat counts once.", "at")
     if options.replace:
         _require(table, "Corrections need their time, so that the latest stands.", "at")
 

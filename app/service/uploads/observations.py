@@ -121,11 +121,13 @@ class ObservationRecorder:
     def save(self) -> None:
         counters, added = self._counters, sorted(self._changed.values(), key=attrgetter("at"))
         undone = [self._stored[ref] for ref in self._changed if ref in self._stored]
-        counters.load({(row.experiment, row.at) for row in (*undone, *added)})
-        for row in undone:
-            self._count(row, counters.holder(row.experiment, row.at), -1)
-        for row in added:
-            self._count(row, counters.place(row.experiment, row.at), 1)
+        counters.load(
+            {(r.experiment, r.period) for r in undone} | {(r.experiment, r.at) for r in added}
+        )
+        added = [row._replace(period=counters.place(row.experiment, row.at)) for row in added]
+        for sign, rows in ((-1, undone), (1, added)):
+            for row in rows:
+                self._count(row, sign)
         observations.save(self._transaction, added)
         counters.flush()
 
@@ -133,11 +135,11 @@ class ObservationRecorder:
         observations.save(dry_run, self._changed.values())
         observations.save_dry_run_impressions(dry_run, self._impressions)
 
-    def _count(self, row: Observed, period: int, sign: int) -> None:
-        kind = self._kinds[row.experiment]
+    def _count(self, row: Observed, sign: int) -> None:
+        kind, cell = self._kinds[row.experiment], (row.experiment, row.period, row.arm)
         value, times = kind.rewards_in(row.value)
-        self._counters.add_impressions(row.experiment, period, row.arm, sign * row.impressions)
-        self._counters.add_reward(kind, row.experiment, period, row.arm, value, sign * times)
+        self._counters.add_impressions(*cell, sign * row.impressions)
+        self._counters.add_hits(kind, *cell, kind.counted(value), sign * times)
 
 
 def _conflict(experiment: Experiment, old: Observed) -> Problem:

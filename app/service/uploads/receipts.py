@@ -22,11 +22,13 @@ class RowProblem(TypedDict):
 class Receipt(TypedDict):
     """`problems` lists the first 100 rejected rows, by a file's lines or, in JSON, from 1.
 
+    `ignored`, if there are any, counts rows of visitors who were served without a decision.
     `note` warns of a reading that may not be the one meant.
     """
 
     counted: int
     duplicate: int
+    ignored: NotRequired[int]
     rejected: int
     by_code: dict[str, int]
     problems: list[RowProblem]
@@ -49,10 +51,12 @@ class Tally:
 
     def receipt(self) -> Receipt:
         by_code = dict(self.outcomes)
-        return {
+        ignored = by_code.pop("ignored", 0)
+        receipt: Receipt = {
             "counted": by_code.pop("counted", 0),
             "duplicate": by_code.pop("duplicate", 0),
             "rejected": sum(by_code.values()),
             "by_code": by_code,
             "problems": self._problems,
         }
+        return receipt | {"ignored": ignored} if ignored else receipt

@@ -66,6 +66,7 @@ class Session:
             for write in writes:
                 self.write(*write)
             return
+        writes = tuple(write for write in writes if write[1]) or writes[:1]
         parts = (f"w{i} AS ({write[0].sql(self.dialect)})" for i, write in enumerate(writes))
         arrays = [to_json(rows).decode() for _, rows in writes]
         self.cursor.execute(f"WITH {', '.join(parts)} SELECT", arrays)

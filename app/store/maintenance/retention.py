@@ -7,12 +7,14 @@ from sqlalchemy import Table, select
 
 from ...bandit.model import Kind
 from ..engine.session import Session
-from ..engine.statements import insert
+from ..engine.statements import delete, insert
 from ..engine.transaction import Transaction
+from ..queries.decisions import earned, find_decisions, find_events, find_returns
 from ..tables import archived, decisions, events
 from ..totals import Totals
 from .deletion import SLICE
 
+_DELETE_DECISIONS, _DELETE_EVENTS = (delete(list(t.primary_key)) for t in (decisions, events))
 _SAVE_ARCHIVED = insert(archived, archived.c.keys(), replace=["impressions", "hits", "sums"])
 
 
@@ -48,18 +50,25 @@ def _prune_slice(
     Returns the id to go on from, or None on reaching decisions that are too young.
     """
     own = decisions.c.experiment == experiment
-    query = select(decisions).where(own, decisions.c.id > after).order_by(decisions.c.id)
-    rows = transaction.execute(query.limit(SLICE)).all()
-    old = [row for row in rows if (row.renewed_at or row.at) < before]
-    totals = read_totals(transaction, archived, experiment)
-    for row in old:
-        totals[row.arm].impressions += row.seen
-        totals[row.arm].add_rewards(kind, row.value, 1)
-    ids = [row.id for row in old]
-    transaction.execute(decisions.delete().where(own, decisions.c.id.in_(ids)))
+    query = select(decisions.c.id, decisions.c.at).where(own, decisions.c.id > after)
+    rows = transaction.execute(query.order_by(decisions.c.id).limit(SLICE)).all()
+    found = find_decisions(transaction, [(experiment, row.id) for row in rows])
+    firsts = {ref: decision for ref, decision in found.items() if decision.first is None}
+    returns, totals = (
+        find_returns(transaction, firsts),
+        read_totals(transaction, archived, experiment),
+    )
+    ids: list[int] = []
+    for ref, first in firsts.items():
+        together = [first, *returns[ref]]  # a sticky visitor's decisions go all at once, or stay
+        if max(decision.last_served for decision in together) < before:
+            totals[first.arm].impressions += first.seen
+            totals[first.arm].add_hits(kind, earned(kind, together), 1)
+            ids += (decision.id for decision in together)
+    transaction.write(_DELETE_DECISIONS, [(experiment, id) for id in ids])
     # Senders' own ids stay, or one sent again could credit its visitor's next decision.
-    theirs = events.c.experiment == experiment, events.c.decision.in_(ids)
-    transaction.execute(events.delete().where(*theirs, ~events.c.key.startswith("#")))
+    theirs = find_events(transaction, of_decisions=[(experiment, id) for id in ids])
+    transaction.write(_DELETE_EVENTS, [(experiment, key) for _, key in theirs if key[0] != "#"])
     transaction.write(
         _SAVE_ARCHIVED,
         [

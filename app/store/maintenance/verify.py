@@ -9,6 +9,7 @@ from sqlalchemy import func, select
 from ...bandit.kinds import kind_of
 from ...bandit.model import Kind
 from ..engine.session import Session
+from ..queries.decisions import Decision, earned, find_decisions, find_returns
 from ..queries.definitions import list_experiments
 from ..tables import archived, arms, cells, counters, decisions, observations
 from ..totals import Sums, Totals
@@ -37,7 +38,10 @@ def _sum_of_log(session: Session, experiment: int, kind: Kind) -> dict[int, Tota
     query = select(*alike, func.count()).filter_by(experiment=experiment, seen=True)
     for arm, value, times in session.execute(query.group_by(*alike)):
         totals[arm].impressions += times
-        totals[arm].add_rewards(kind, value, times)
+        totals[arm].add_hits(kind, kind.counted(value), times)
+    for first, returns in _returning_visitors(session, experiment):
+        totals[first.arm].add_hits(kind, kind.counted(first.value), -1)
+        totals[first.arm].add_hits(kind, earned(kind, [first, *returns]), 1)
     alike = observations.c.arm, observations.c.value
     observed = select(*alike, func.count(), func.sum(observations.c.impressions))
     for arm, value, times, impressions in session.execute(
@@ -45,8 +49,20 @@ def _sum_of_log(session: Session, experiment: int, kind: Kind) -> dict[int, Tota
     ):
         value, each = kind.rewards_in(value)
         totals[arm].impressions += int(impressions)
-        totals[arm].add_rewards(kind, value, each * times)
+        totals[arm].add_hits(kind, kind.counted(value), each * times)
     return totals
+
+
+def _returning_visitors(
+    session: Session, experiment: int
+) -> Iterator[tuple[Decision, list[Decision]]]:
+    """The first decision and the later ones of each sticky visitor who earned on a return."""
+    query = select(decisions.c.first).filter_by(experiment=experiment).distinct()
+    rewarded = decisions.c.first.is_not(None), decisions.c.value.is_not(None)
+    for some in session.execute(query.where(*rewarded)).scalars().partitions(2000):
+        firsts = find_decisions(session, [(experiment, first) for first in some])
+        returns = find_returns(session, firsts)
+        yield from ((first, returns[ref]) for ref, first in firsts.items())
 
 
 def _sum_of_periods(session: Session, experiment: int) -> dict[int, Totals]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from operator import add
 from typing import Any
 
 from sqlalchemy import Select, Subquery, and_, func, select
@@ -13,8 +14,12 @@ from ...bandit.periods import LONGEST_PERIOD, period_size
 from ...clock import NEVER
 from ..engine.statements import insert, lookup, matching, update
 from ..engine.transaction import Transaction
-from ..tables import cells, counters, experiments, periods
+from ..tables import cells, counters, experiments, late_cells, merged, parts, periods
 from ..totals import Sums
+
+LATE_STEPS = 168  # in a reward window: the times of late cells are rounded up to one
+
+Cells = dict[tuple[int, ...], list[float]]
 
 
 @dataclass(slots=True)
@@ -25,6 +30,7 @@ class Period:
     finish: int
     made: int
     closes_at: int
+    merged: bool = False
 
 
 def _period_at(given: Subquery) -> Select[*tuple[Any, ...]]:
@@ -36,10 +42,13 @@ def _period_at(given: Subquery) -> Select[*tuple[Any, ...]]:
     )
     exists = and_(experiments.c.id == given.c.experiment, experiments.c.name.is_not(None))
     found = and_(periods.c.experiment == given.c.experiment, periods.c.start == start)
-    columns = [periods.c.start, periods.c.finish, periods.c.made, periods.c.closes_at]
-    return select(given, *columns).join_from(given, experiments, exists).outerjoin(periods, found)
+    columns = periods.c["start", "finish", "made", "closes_at"]
+    query = select(given, *columns, merged.c.period.is_not(None))
+    query = query.join_from(given, experiments, exists).outerjoin(periods, found)
+    return query.outerjoin(merged, IS_MERGED)
 
 
+IS_MERGED = and_(merged.c.experiment == periods.c.experiment, merged.c.period == periods.c.start)
 _COUNTED = ["impressions", "hits"]
 _PERIOD_AT = lookup([periods.c.experiment, periods.c.start], _period_at)
 _SUMS = matching(list(counters.primary_key), [*counters.primary_key, counters.c.sums])
@@ -47,18 +56,32 @@ _ADD_COUNTS = insert(
     counters, ["experiment", "arm", *_COUNTED, "revision"], add=_COUNTED, replace=["revision"]
 )
 _SET_SUMS = update(counters, ["sums"])
-ADD_CELLS = insert(cells, cells.c.keys(), add=[*_COUNTED, "total"])
+ADD_CELLS, _ADD_PARTS, _ADD_LATE = (
+    insert(table, table.c.keys(), add=[*_COUNTED, "total"]) for table in (cells, parts, late_cells)
+)
 _SAVE_PERIODS = insert(periods, periods.c.keys(), replace=["finish", "made", "revision"])
 
 
+def _no_cells() -> Cells:
+    return defaultdict(lambda: [0, 0, 0.0])
+
+
+def _rows(found: Cells) -> list[tuple[float, ...]]:
+    return [(*key, *cell) for key, cell in found.items()]
+
+
 class CounterUpdate:
-    """Gathers one change's counts, and adds them to the tables in a few statements."""
+    """Gathers one write's counts, and adds them to the tables in a few statements.
+
+    A `period` here is the start of the period that a decision was made in, before any merge.
+    """
 
     def __init__(self, transaction: Transaction) -> None:
         self._transaction = transaction
         self._found: dict[tuple[int, int], Period | None] = {}
         self._periods: dict[int, dict[int, Period]] = defaultdict(dict)
-        self._cells: dict[tuple[int, int, int], list[float]] = defaultdict(lambda: [0, 0, 0.0])
+        self._cells, self._late = _no_cells(), _no_cells()
+        self._late_since: dict[int, int] = {}
         self._amounts: dict[tuple[int, int], list[tuple[tuple[float, ...], int]]] = defaultdict(
             list
         )
@@ -97,22 +120,17 @@ class CounterUpdate:
             period = known.setdefault(start, Period(start, at, made, made))
             self._transaction.grown.add(experiment)
         period.finish = max(period.finish, at)
-        return period.start
-
-    def holder(self, experiment: int, start: int) -> int:
-        """The period that now holds a decision made in the loaded period `start`."""
-        period = self._found[experiment, start]
-        assert period
-        return period.start
+        part = max(hour, period.start) if period.merged else period.start
+        self._found.setdefault((experiment, part), period)
+        return part
 
     def add_impressions(self, experiment: int, period: int, arm: int, count: int) -> None:
         self._cells[experiment, period, arm][IMPRESSIONS] += count
 
-    def add_reward(
-        self, kind: Kind, experiment: int, period: int, arm: int, value: float | None, times: int
+    def add_hits(
+        self, kind: Kind, experiment: int, period: int, arm: int, counted: float | None, times: int
     ) -> None:
-        """Count a reward `times` times; a negative number takes it back."""
-        counted = kind.counted(value)
+        """Count a hit `times` times; a negative number takes it back. None is no hit."""
         if counted is not None:
             cell = self._cells[experiment, period, arm]
             cell[HITS] += times
@@ -120,13 +138,29 @@ class CounterUpdate:
             if numbers := kind.summed(counted):
                 self._amounts[experiment, arm].append((numbers, times))
 
+    def note_late(
+        self, cell: tuple[int, int, int], at: int, window: int, hits: int, total: float
+    ) -> None:
+        """Remember for one window what was added, at this time, to (experiment, period, arm)."""
+        (experiment, period, arm), step = cell, window // LATE_STEPS
+        self._late_since[experiment] = self._transaction.now - window
+        late = self._late[experiment, at - at % step + step, period, arm]
+        late[HITS] += hits
+        late[TOTAL] += total
+
     def flush(self) -> None:
         transaction, revision = self._transaction, self._transaction.revision
-        totals: dict[tuple[int, int], list[float]] = defaultdict(lambda: [0, 0])
-        for (experiment, _, arm), (impressions, hits, _) in self._cells.items():
+        totals: Cells = defaultdict(lambda: [0, 0])
+        whole, of_merged = _no_cells(), {}
+        for key, cell in self._cells.items():
+            experiment, start, arm = key
             total = totals[experiment, arm]
-            total[IMPRESSIONS] += impressions
-            total[HITS] += hits
+            total[IMPRESSIONS] += cell[IMPRESSIONS]
+            total[HITS] += cell[HITS]
+            if (holder := self._found.get((experiment, start))) and holder.merged:
+                of_merged[key], key = cell, (experiment, holder.start, arm)
+                cell = list(map(add, cell, whole[key]))
+            whole[key] = cell
         spans = [
             (experiment, period.start, period.finish, period.made, period.closes_at, revision)
             for experiment, known in self._periods.items()
@@ -134,10 +168,12 @@ class CounterUpdate:
         ]
         transaction.write_together(
             (_ADD_COUNTS, [(*key, *total, revision) for key, total in totals.items()]),
-            (ADD_CELLS, [(*key, *cell) for key, cell in self._cells.items()]),
+            (ADD_CELLS, _rows(whole)),
+            (_ADD_PARTS, _rows(of_merged)),
             (_SAVE_PERIODS, spans),
         )
         self._flush_sums()
+        self._flush_late()
 
     def _flush_sums(self) -> None:
         rows = []
@@ -147,3 +183,9 @@ class CounterUpdate:
                 sums.add(*amount)
             rows.append((experiment, arm, str(sums)))
         self._transaction.write(_SET_SUMS, rows)
+
+    def _flush_late(self) -> None:
+        self._transaction.write(_ADD_LATE, _rows(self._late))
+        for experiment, since in self._late_since.items():
+            old = late_cells.c.experiment == experiment, late_cells.c.at < since
+            self._transaction.execute(late_cells.delete().where(*old))

@@ -1,6 +1,7 @@
 """The log: decisions, and the events that reward them."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, fields
 from itertools import starmap
 from operator import attrgetter
@@ -8,11 +9,13 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import BigInteger, Select, Subquery, and_, column, func, select
 
+from ...bandit.model import Kind
 from ..engine.session import Rows, Session
-from ..engine.statements import exact, insert, lookup, matching, update
+from ..engine.statements import Statement, exact, insert, lookup, matching, update
 from ..tables import decisions, events
 
 Ref = tuple[int, int]  # experiment and decision
+VisitorRef = tuple[int, int, int]  # experiment, visitor's hash, and a time or an arm
 
 
 @dataclass(slots=True, eq=False)
@@ -28,9 +31,16 @@ class Decision:
     value: float | None = None
     first_value: float | None = None
     corrected_at: int | None = None
+    first: int | None = None
+    left_at: int | None = None
+    rewards: int | None = None
+
+    @property
+    def last_served(self) -> int:
+        return self.renewed_at or self.at
 
     def window_closes(self, window: int) -> int:
-        return (self.renewed_at or self.at) + window
+        return self.last_served + window
 
 
 @dataclass(slots=True, eq=False)
@@ -66,13 +76,14 @@ def _latest(given: Subquery) -> Select[*tuple[Any, ...]]:
     latest = (
         select(own.c.id)
         .where(own.c.experiment == given.c.experiment, own.c.visitor == given.c.visitor)
-        .where(own.c.at <= given.c.at)
+        .where(own.c.arm == given.c.arm if "arm" in given.c else own.c.at <= given.c.at)
         .order_by(own.c.at.desc(), own.c.id.desc())
         .limit(1)
         .scalar_subquery()
     )
     found = and_(decisions.c.experiment == given.c.experiment, decisions.c.id == latest)
-    return select(given.c.visitor, given.c.at, *_DECISION).join_from(given, decisions, found)
+    _, visitor, bound = given.c
+    return select(visitor, bound, *_DECISION).join_from(given, decisions, found)
 
 
 def _page(given: Subquery) -> Select[*tuple[Any, ...]]:
@@ -91,17 +102,24 @@ _NEW = ["experiment", "id", "arm", "seen", "period", "at"]
 _ADD_ANONYMOUS, _ADD_VISITS = insert(decisions, _NEW), insert(decisions, [*_NEW, "visitor"])
 _BY_ID = matching([decisions.c.experiment, decisions.c.id], _DECISION)
 _BY_VISITOR = lookup([decisions.c.experiment, decisions.c.visitor, decisions.c.at], _latest)
+_BY_VISITOR_ON_ARM = lookup(list(decisions.c["experiment", "visitor", "arm"]), _latest)
+_RETURNS = matching([decisions.c.experiment, decisions.c.first], _DECISION)
+_ADD_RETURNS = insert(decisions, [*_NEW, "visitor", "first"])
+_SAVE_LEFT_AT, _SAVE_REWARDS = (update(decisions, [name]) for name in ("left_at", "rewards"))
 _SAVE_DECISIONS = update(decisions, _CHANGING)
-_SAVE_DRY_RUN = insert(decisions, [column.name for column in _DECISION], replace=_CHANGING)
+_SAVE_DRY_RUN = insert(
+    decisions, [column.name for column in _DECISION], replace=[*_CHANGING, "rewards"]
+)
 _BY_KEY = matching([events.c.experiment, events.c.key], list(events.c))
 _BY_DECISION = matching([events.c.experiment, events.c.decision], list(events.c))
 _SAVE_EVENTS = insert(events, _EVENT, replace=["value", "first_value", "corrected_at"])
 
 
-def add_decisions(session: Session, anonymous: Rows, visits: Rows) -> None:
+def add_decisions(session: Session, anonymous: Rows, visits: Rows, returns: Rows) -> None:
     """Apart, because SQLite's driver takes as long over one null as over the rest of a row."""
     session.write(_ADD_ANONYMOUS, anonymous)
     session.write(_ADD_VISITS, visits)
+    session.write(_ADD_RETURNS, returns)
 
 
 def find_decisions(session: Session, refs: Iterable[Ref]) -> dict[Ref, Decision]:
@@ -110,18 +128,50 @@ def find_decisions(session: Session, refs: Iterable[Ref]) -> dict[Ref, Decision]
 
 
 def find_latest_decisions(
-    session: Session, wanted: Iterable[tuple[int, int, int]]
-) -> dict[tuple[int, int, int], Decision]:
+    session: Session, wanted: Iterable[VisitorRef]
+) -> dict[VisitorRef, Decision]:
     """For each (experiment, visitor, time), that visitor's last decision up to then."""
-    rows = session.fetch(_BY_VISITOR, list(wanted))
+    return _by_visitor(session, _BY_VISITOR, wanted)
+
+
+def find_latest_on_arms(
+    session: Session, wanted: Iterable[VisitorRef]
+) -> dict[VisitorRef, Decision]:
+    """For each (experiment, visitor, arm), that visitor's last decision on that arm."""
+    return _by_visitor(session, _BY_VISITOR_ON_ARM, wanted)
+
+
+def _by_visitor(
+    session: Session, statement: Statement, wanted: Iterable[VisitorRef]
+) -> dict[VisitorRef, Decision]:
     return {
-        (experiment, visitor, at): Decision(experiment, *rest)
-        for visitor, at, experiment, *rest in rows
+        (experiment, visitor, bound): Decision(experiment, *rest)
+        for visitor, bound, experiment, *rest in session.fetch(statement, list(wanted))
     }
 
 
-def save_decisions(session: Session, changed: Iterable[Decision]) -> None:
+def find_returns(session: Session, firsts: Iterable[Ref]) -> dict[Ref, list[Decision]]:
+    """The later decisions of the sticky visitors who began with these."""
+    returns = defaultdict(list)
+    for later in starmap(Decision, session.fetch(_RETURNS, list(firsts))):
+        returns[later.experiment, later.first or 0].append(later)
+    return returns
+
+
+def earned(kind: Kind, of_one_visitor: Iterable[Decision]) -> float | None:
+    """What a sticky visitor's decisions on an arm count as together, or None if it is no hit."""
+    counted = ((kind.counted(each.value), each.rewards or 1) for each in of_one_visitor)
+    hits = [(value, weight) for value, weight in counted if value is not None]
+    return kind.combined(*zip(*hits, strict=True)) if hits else None
+
+
+def save_decisions(session: Session, changed: Collection[Decision]) -> None:
     session.write(_SAVE_DECISIONS, list(map(attrgetter("experiment", "id", *_CHANGING), changed)))
+    session.write(_SAVE_REWARDS, [(d.experiment, d.id, d.rewards) for d in changed if d.rewards])
+
+
+def save_departures(session: Session, left: Iterable[Decision]) -> None:
+    session.write(_SAVE_LEFT_AT, [(d.experiment, d.id, d.left_at) for d in left])
 
 
 def save_dry_run(dry_run: Session, changed: Iterable[Decision]) -> None:

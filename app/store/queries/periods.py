@@ -1,49 +1,77 @@
 """Reading an experiment's periods, and merging old ones."""
 
-from collections.abc import Sequence
-from dataclasses import astuple, fields, replace
+from collections.abc import Iterator, Sequence
 from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import Select, Subquery, and_, func, select
+from sqlalchemy import BigInteger, Select, Subquery, and_, column, func, select
 
-from ...bandit.arrays import Floats
+from ...bandit.analysis.finality import LateCells
+from ...bandit.arrays import Floats, Ints
 from ..engine.session import Session
 from ..engine.statements import delete, insert, lookup, matching
 from ..engine.transaction import Transaction
-from ..tables import cells, merged, periods
-from .counters import ADD_CELLS, Period
+from ..tables import cells, late_cells, merged, parts, periods
+from .counters import ADD_CELLS, IS_MERGED
 
 
 class Span(NamedTuple):
     start: int
     finish: int
     revision: int
+    # If it is merged: its revision and its hits when its corrections were worked out.
+    corrected_revision: int | None
+    corrected_hits: int | None
 
 
-class Pooling(NamedTuple):
-    """Neighbouring periods that are to become one, and its merge corrections by (arm, field)."""
+class Corrections(NamedTuple):
+    """For the period that is made of these neighbouring `spans`, as they stood when read."""
 
     experiment: int
-    starts: Sequence[int]
-    corrections: Floats
+    spans: Sequence[Span]
+    hits: int
+    values: Floats  # (arms, 3)
 
 
-_FIELDS = list(cells.c["impressions", "hits", "total"])
+_FIELDS = ("impressions", "hits", "total")
+_CELL_KEY = [cells.c.experiment, cells.c.period]
+
+
+def _spans(given: Subquery) -> Select[*tuple[Any, ...]]:
+    corrected = merged.c.revision.label("corrected_revision"), merged.c.hits
+    query = select(*periods.c["start", "finish", "revision"], *corrected)
+    own = periods.c.experiment == given.c.experiment
+    return query.join_from(given, periods, own).outerjoin(merged, IS_MERGED)
 
 
 def _pooled_cells(given: Subquery) -> Select[*tuple[Any, ...]]:
-    sums = (func.sum(column).cast(column.type) for column in _FIELDS)
+    sums = (func.sum(field).cast(field.type) for field in cells.c[*_FIELDS])
     same = and_(cells.c.experiment == given.c.experiment, cells.c.period == given.c.period)
     return select(cells.c.arm, *sums).join_from(given, cells, same).group_by(cells.c.arm)
 
 
-_CELL_KEY = [cells.c.experiment, cells.c.period]
-_SPANS = matching([periods.c.experiment], list(periods.c[*Span._fields]), pack=True)
-_PERIODS = matching([periods.c.experiment], [periods.c[f.name] for f in fields(Period)])
-_CELLS = matching(_CELL_KEY, [cells.c.period, cells.c.arm, *_FIELDS], pack=True)
-_CORRECTIONS = matching(list(merged.primary_key), [merged.c.period, merged.c.kept])
+def _parts_between(given: Subquery) -> Select[*tuple[Any, ...]]:
+    between = parts.c.period.between(given.c.start, given.c.finish)
+    own = and_(parts.c.experiment == given.c.experiment, between)
+    return select(*parts.c["period", "arm", *_FIELDS]).join_from(given, parts, own)
+
+
+def _part_starts(given: Subquery) -> Select[*tuple[Any, ...]]:
+    return _parts_between(given).with_only_columns(parts.c.period).distinct()
+
+
+_RANGE = [column(name, BigInteger) for name in ("experiment", "start", "finish")]
+_SPANS = lookup([periods.c.experiment], _spans, pack=True)
+_CELLS = matching(_CELL_KEY, list(cells.c["period", "arm", *_FIELDS]), pack=True)
+_PARTS, _PART_STARTS = (
+    lookup(_RANGE, build, pack=True) for build in (_parts_between, _part_starts)
+)
+_CORRECTIONS = matching(list(merged.primary_key), list(merged.c["period", "corrections"]))
+_LATE = matching(
+    [late_cells.c.experiment], list(late_cells.c["at", "period", "arm", *_FIELDS]), pack=True
+)
+_PROGRESS = matching(list(periods.primary_key), list(periods.c["made", "closes_at"]))
 _POOLED_CELLS = lookup(_CELL_KEY, _pooled_cells)
 _DELETE_CELLS = delete(_CELL_KEY)
 _DELETE_PERIODS = delete(list(periods.primary_key))
@@ -52,44 +80,88 @@ _ADD_PERIOD = insert(periods, periods.c.keys())
 
 
 def read_spans(session: Session, experiment: int) -> list[Span]:
-    return sorted(map(Span._make, session.fetch_packed(_SPANS, [(experiment,)])))
+    return sorted(starmap(Span, session.fetch_packed(_SPANS, [(experiment,)])))
 
 
 def read_cells(
     session: Session, experiment: int, starts: Sequence[int], arms: int
 ) -> tuple[Floats, Floats]:
     """The cells and the merge corrections of these periods, for the first so many arms."""
-    found, corrections = np.zeros((2, len(starts), arms, 3))
     keys = [(experiment, start) for start in starts]
-    if rows := session.fetch_packed(_CELLS, keys):
-        period, arm, *values = map(np.array, zip(*rows, strict=True))
-        known = arm < arms
-        found[np.searchsorted(starts, period[known]), arm[known]] = np.transpose(values)[known]
+    found = _as_array(session.fetch_packed(_CELLS, keys), starts, arms)
+    corrections = np.zeros_like(found)
     for start, blob in session.fetch(_CORRECTIONS, keys):
         stored = np.frombuffer(blob, "<f8").reshape(-1, 3)[:arms]
         corrections[starts.index(start), : len(stored)] = stored
     return found, corrections
 
 
-def merge(transaction: Transaction, poolings: list[Pooling]) -> list[bool]:
-    return [_pool(transaction, *pooling) for pooling in poolings]
+def read_parts(
+    session: Session, experiment: int, span: Span, arms: int, at_once: int
+) -> Iterator[Floats]:
+    """The cells of the periods that a merged one was made of, so many periods at a time."""
+    found = session.fetch_packed(_PART_STARTS, [(experiment, span.start, span.finish)])
+    starts = sorted(start for (start,) in found)
+    for some in (starts[i : i + at_once] for i in range(0, len(starts), at_once)):
+        yield _as_array(session.fetch_packed(_PARTS, [(experiment, some[0], some[-1])]), some, arms)
 
 
-def _pool(
-    transaction: Transaction, experiment: int, starts: Sequence[int], corrections: Floats
-) -> bool:
-    """Pool the periods `starts` into the first, unless another worker has rearranged them."""
-    first, keys = starts[0], [(experiment, start) for start in starts]
-    stored = starmap(Period, sorted(transaction.fetch(_PERIODS, [(experiment,)])))
-    found = [period for period in stored if first <= period.start <= starts[-1]]
-    if [period.start for period in found] != list(starts):
+def _as_array(rows: list[list[Any]], starts: Sequence[int], arms: int) -> Floats:
+    found = np.zeros((len(starts), arms, 3))
+    if rows:
+        period, arm, *values = map(np.array, zip(*rows, strict=True))
+        known = arm < arms
+        found[np.searchsorted(starts, period[known]), arm[known]] = np.transpose(values)[known]
+    return found
+
+
+def read_late_cells(session: Session, experiment: int, arms: int) -> LateCells:
+    rows = np.reshape(np.array(session.fetch_packed(_LATE, [(experiment,)]), float), (-1, 6))
+    keys: Ints = rows[:, :3].astype(np.int64)
+    at, period, arm = keys.T
+    known = arm < arms
+    return LateCells(at[known], period[known], arm[known], rows[known, 3:])
+
+
+def save_corrections(transaction: Transaction, wanted: list[Corrections]) -> list[bool]:
+    """Each set of spans becomes one period, unless another worker has rearranged them."""
+    return [_save(transaction, each) for each in wanted]
+
+
+def _save(transaction: Transaction, corrections: Corrections) -> bool:
+    experiment, seen = corrections.experiment, corrections.spans
+    first, last = seen[0].start, seen[-1].start
+    stored = [span for span in read_spans(transaction, experiment) if first <= span.start <= last]
+    if [(s.start, s.corrected_revision) for s in stored] != [
+        (s.start, s.corrected_revision) for s in seen
+    ]:
         return False
-    later, whole = transaction.fetch(_POOLED_CELLS, keys[1:]), replace(found[-1], start=first)
-    transaction.write(ADD_CELLS, [(experiment, first, *cell) for cell in later])
+    revision = seen[0].revision
+    if len(seen) > 1:
+        _pool(transaction, experiment, stored)
+        revision = transaction.revision if stored == list(seen) else 0  # or a reward came between
+    transaction.write(_DELETE_MERGED, [(experiment, span.start) for span in seen])
+    row = {
+        "experiment": experiment,
+        "period": first,
+        "revision": revision,
+        "hits": corrections.hits,
+    }
+    blob = corrections.values.astype("<f8").tobytes()
+    transaction.execute(merged.insert(), row | {"corrections": blob})
+    return True
+
+
+def _pool(transaction: Transaction, experiment: int, spans: list[Span]) -> None:
+    keys = [(experiment, span.start) for span in spans]
+    unmerged = [span.start for span in spans if span.corrected_revision is None]
+    to_keep = select(cells).where(cells.c.experiment == experiment, cells.c.period.in_(unmerged))
+    transaction.execute(parts.insert().from_select(cells.c.keys(), to_keep))
+    later, [progress] = (
+        transaction.fetch(_POOLED_CELLS, keys[1:]),
+        transaction.fetch(_PROGRESS, keys[-1:]),
+    )
+    transaction.write(ADD_CELLS, [(*keys[0], *cell) for cell in later])
     transaction.write(_DELETE_CELLS, keys[1:])
     transaction.write(_DELETE_PERIODS, keys)
-    transaction.write(_ADD_PERIOD, [(experiment, *astuple(whole), transaction.revision)])
-    transaction.write(_DELETE_MERGED, keys)
-    blob = corrections.astype("<f8").tobytes()
-    transaction.execute(merged.insert(), {"experiment": experiment, "period": first, "kept": blob})
-    return True
+    transaction.write(_ADD_PERIOD, [(*keys[0], spans[-1].finish, *progress, transaction.revision)])

@@ -31,16 +31,17 @@ class Readout:
         self.now, self._default = now, experiment.config.default_arm
         self.live = np.array([arm.can_be_served(now) for arm in self.arms])
         self.trials = model.kind.trials(self.counts.impressions, self.counts.hits)
-        # Until an arm has been tried, its belief is only the prior.
-        self.tried = self.trials > 0
-        self.tried &= np.isfinite(self.summary.mean)
+        self.tried = self.summary.tried & np.isfinite(self.summary.mean)
         leader = self.summary.leader if self.counts.hits.any() else None
         self.leader = None if leader is None else self.arms[leader]
+        self.winner = None if self.summary.winner is None else self.arms[self.summary.winner]
         doubt = 0 if leader is None else self.summary.sd[leader]
         self.measure = Measure.telling_apart(model.kind, doubt)
 
     @property
     def stage(self) -> Stage:
+        if self.winner:
+            return "provisional" if self.summary.provisional else "won"
         if not self.live.any():
             return "empty"
         if not self.counts.impressions.any():
@@ -49,8 +50,6 @@ class Readout:
             return "silent"
         if self.live.sum() == 1:
             return "alone"
-        if self.summary.winner is not None:
-            return "provisional" if self.summary.provisional else "won"
         return "ahead" if self.summary.prob_best[self.leader.position] >= CLEAR_LEAD else "close"
 
     @property
@@ -60,17 +59,24 @@ class Readout:
 
     @cached_property
     def ranked(self) -> list[Arm]:
-        """The leader, other live arms and then the rest, each from best to worst."""
+        """The winner, the leader, other live arms and then the rest, each from best to worst."""
         score = self.summary.low if self.crowded else self.summary.mean
         score = np.where(self.tried, score, -np.inf)
         if self.leader:
             score[self.leader.position] = np.inf
-        return [self.arms[i] for i in np.lexsort((-score, ~self.live))]
+        lost = np.array([arm is not self.winner for arm in self.arms])
+        return [self.arms[i] for i in np.lexsort((-score, ~self.live, lost))]
 
     @property
     def runner_up(self) -> Arm | None:
-        rivals = (arm for arm in self.ranked[1:2] if (self.live & self.tried)[arm.position])
+        compared = self.tried & (self.live | bool(self.winner))
+        rivals = (a for a in self.ranked[1:2] if compared[a.position] and a.state != "retired")
         return next(rivals, None)
+
+    @property
+    def front(self) -> Arm | None:
+        """The arm that the verdict is about."""
+        return self.winner or self.leader
 
     @property
     def untried(self) -> int:

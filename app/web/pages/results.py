@@ -44,8 +44,10 @@ def _order(experiment: Experiment) -> tuple[bool, int]:
 
 def _lead(readout: Readout) -> dict[str, Any]:
     """The little that the list needs, so that it does not hold every experiment's history."""
-    leader = readout.leader
-    chance = readout.summary.prob_best[leader.position] if leader else None
+    leader = readout.front
+    chance = (
+        readout.summary.prob_best[leader.position] if leader and leader is readout.leader else None
+    )
     return {"stage": readout.stage, "arm": leader, "chance": chance}
 
 

@@ -13,7 +13,7 @@ from tests.support.ledgers import model_of, posterior
 DRAWS = 400_000  # a sampled chance has a standard error below 0.0008
 ORDERS = np.random.default_rng(0).lognormal(3, 1, 60).tolist()
 SAMPLED = {
-    "few clicks": clicks([[(0, 3), (1, 9), (2, 30), (0, 0)]]),
+    "few clicks": clicks([[(0, 3), (1, 9), (2, 30), (0, 1)]]),
     "narrow and wide": clicks([[(5e10, 1e12), (5, 100), (50_100, 1e6)]]),
     "nearly all click": clicks([[(999, 1000), (50, 50), (99_990, 1e5)]]),
     "known noise": amounts("gaussian", [[[5.0], [6.0, 5.5, 5.2]]], sigma=1.0, prior_sd=100.0),
@@ -44,6 +44,7 @@ def test_figures_match_draws_from_the_posterior(name):
 @pytest.mark.parametrize("prior", [1e-3, 1e-9])
 def test_tiny_priors_match_draws_made_in_logarithms(prior):
     experiment = clicks([[(0, 0), (0, 5), (0, 1e9), (0, 0)]], prior)
+    experiment.model.own_prior[:] = True
     experiment.model.alpha[:] *= [1, 2, 3, 4]
     belief, rng = posterior(experiment), np.random.default_rng(2)
     top, bottom = (

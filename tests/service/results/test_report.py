@@ -31,7 +31,7 @@ def periods(api):
 
 @pytest.mark.both_databases
 def test_the_report_holds_every_acknowledged_write(api):
-    api.create()
+    api.create(policy="thompson")
     assert (api.report()["leader"], api.report()["winner"]) == (None, None)
     show(api, "a", 8, 5)
     [unclicked] = show(api, "b", 2, 1)
@@ -78,10 +78,10 @@ def test_an_arm_that_is_behind_on_each_day_does_not_lead(api, clock):
 
 
 def test_a_barely_tried_arm_does_not_lead_on_the_strength_of_the_default_prior(api):
-    api.create(arms=["a", "b", "new"])
-    observe(api, a=(600, 10_000), b=(300, 10_000), new=(0, 7))
+    api.create(arms=["a", "b", "new"], policy="thompson")
+    observe(api, a=(600, 10_000), b=(300, 10_000), new=(1, 7))
     report = api.report()
-    assert (report["leader"], report["arms"][2]["mean"]) == ("a", pytest.approx(1 / 9))
+    assert (report["leader"], report["arms"][2]["mean"]) == ("a", pytest.approx(2 / 9))
     ok(api.patch("/experiments/ads", json={"state": "stopped"}))
     assert api.select()["arm"] == "a"
 

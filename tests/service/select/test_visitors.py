@@ -31,14 +31,15 @@ def test_a_return_restarts_the_window(api, clock):
     assert (arm["impressions"], arm["successes"]) == (1, 1)
 
 
-def test_after_the_window_a_new_decision_is_on_the_same_arm(api, clock):
+def test_after_the_window_a_new_decision_is_on_the_same_arm_and_no_new_impression(api, clock):
     api.create(arms=TEN, sticky=True, policy="uniform")
     visits = []
     for _ in range(5):
         visits.append(api.select(visitor="v"))
         clock.skip(days=8)
     assert len({visit["arm"] for visit in visits}) == 1
-    assert len({visit["decision"] for visit in visits}) == api.total("impressions") == 5
+    assert len({visit["decision"] for visit in visits}) == 5
+    assert api.total("impressions") == 1
 
 
 def test_a_visitor_moves_only_when_their_arm_cannot_be_served(api):

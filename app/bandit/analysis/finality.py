@@ -1,0 +1,55 @@
+"""When a winner is final: the states of the evidence in which it must also have won."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Flags, Floats, Ints
+from ..periods import Periods
+
+LOOKS_PER_WINDOW = 8
+
+
+class LateCells(NamedTuple):
+    """What sticky visitors added during the last window, over a window after their first visit."""
+
+    times: Ints
+    periods: Ints  # the start of the period that each belongs to, which may since have merged
+    arms: Ints
+    cells: Floats  # (entries, 3)
+
+
+class Finality(NamedTuple):
+    """A decision is settled once it is a window old, since no more rewards can come for it.
+
+    A sticky visitor can return and earn for ever. There a win must also have held for a window.
+    """
+
+    now: int
+    window: int
+    late: LateCells | None = None  # for a sticky experiment
+
+    def looks(self, periods: Periods) -> Iterator[tuple[Periods, Flags]]:
+        """The periods as they stood at each time that matters, and which were settled by then."""
+        for then in self._times():
+            settled = periods.ends < then - self.window
+            if self.late is None or not (since := self.late.times > then).any() or then == self.now:
+                yield periods, settled
+                continue
+            holders = periods.starts.searchsorted(self.late.periods[since], side="right") - 1
+            cells = periods.cells.copy()
+            np.subtract.at(cells, (holders, self.late.arms[since]), self.late.cells[since])
+            yield replace(periods, cells=cells), settled
+
+    def stage(self, periods: Periods) -> tuple[int, ...]:
+        """Changes whenever the mere passing of time changes the `looks`."""
+        times = self._times()
+        settled = (periods.ends < times[:, None] - self.window).sum(axis=1)
+        since = () if self.late is None else (self.late.times > times[:, None]).sum(axis=1)
+        return *settled, *since
+
+    def _times(self) -> Ints:
+        back = np.arange(1 if self.late is None else LOOKS_PER_WINDOW + 1)
+        return self.now - back * (self.window // LOOKS_PER_WINDOW)
