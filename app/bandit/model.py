@@ -187,6 +187,10 @@ class Kind(ABC):
     def shape(self, mean: Floats, sd: Floats) -> Shape:
         """A distribution of mean rewards that has these moments."""
 
+    def least_interval(self, counts: Counts) -> tuple[Floats, Floats] | None:
+        """What a 95% interval must hold at least, where the posterior alone can be too sure."""
+        return None
+
     @abstractmethod
     def noise(self, counts: Counts) -> Noise: ...
 

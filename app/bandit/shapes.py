@@ -12,7 +12,7 @@ from typing import Protocol, Self
 import numpy as np
 import scipy  # type: ignore[import-untyped]
 
-from .arrays import Floats, Ints
+from .arrays import Floats, Ints, ratio
 
 # From here on the closed forms below are as good as SciPy's iterations, and much quicker.
 LARGE_FOR_CDF = 4
@@ -164,4 +164,12 @@ def beta_quantile(alpha: Floats, beta: Floats, chance: float) -> Floats:
     a, b, z = alpha[large] - 0.5, beta[large] - 0.5, scipy.special.ndtri(chance)
     skew = (1 / b - 1 / a) * (z**2 - 1) / 6
     values[large] = scipy.special.expit(np.log(a / b) + z * np.sqrt(1 / a + 1 / b) + skew)
+    return values
+
+
+def gamma_quantile(mean: Floats, variance: Floats, chance: float) -> Floats:
+    """Of a Gamma variable with these moments, by Wilson and Hilferty's cube."""
+    ninth = ratio(ratio(variance, mean), mean) / 9
+    root = 1 - ninth + float(scipy.special.ndtri(chance)) * np.sqrt(ninth)
+    values: Floats = mean * np.maximum(root, 0) ** 3
     return values

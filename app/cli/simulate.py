@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ..lab.simulation.scenarios import Scenario
 
 CLICK_SCENARIOS = ("ads", "headlines", "pair", "many", "delay", "churn", "drift", "swing")
-NAMES = (*CLICK_SCENARIOS, "restaurants", "scores", "pricing", "price-list")
+NAMES = (*CLICK_SCENARIOS, "days", "restaurants", "scores", "pricing", "price-list")
 HEADLINES_FILE = "upworthy_headline_tests.csv"
 MOST_BATCH = 100_000
 
@@ -90,7 +90,7 @@ def simulate(
 
     \b
     SCENARIO, for clicks: ads (the default), headlines, pair, many, delay,
-      churn, drift, swing, or clicks for all eight
+      churn, drift, swing, or clicks for all eight; and days, a fast swing
     For Gaussian rewards: restaurants, scores
     For revenue: pricing, price-list
     """

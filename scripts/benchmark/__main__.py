@@ -2,7 +2,7 @@ import shutil
 
 import click
 
-from . import bulk, learning, migration, postgres, scale, serving, tour
+from . import bulk, crowd, learning, migration, postgres, scale, serving, tour
 from .harness import Bench
 
 PARTS = {
@@ -19,6 +19,8 @@ PARTS = {
         scale.decisions,
         migration.migration,
         learning.learning,
+        learning.waves,
+        crowd.crowd,
         tour.tour,
     )
 }

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -49,3 +50,22 @@ def learning(bench: Bench) -> None:
         )
         detail = f"{served:,.0f} against {thompson:,.0f}; simulated, auto loses {auto:,.0f}"
         show(f"{name}: auto's regret over HTTP / thompson's", f"{served / thompson:.2f}", detail)
+
+
+def waves(bench: Bench) -> None:
+    """A mailing's first wave proves one arm, and then the second is assigned all at once."""
+    target, rates, astray = bench.highdraw(), {"a": 0.1, "b": 0.1, "c": 0.2}, []
+    call, rng = target.client.call, np.random.default_rng(0)
+
+    def assign(name: str, count: int) -> list[dict[str, Any]]:
+        batch = {"requests": [{"experiment": name}] * 1000}
+        answers = (call("POST", "/select/batch", json=batch) for _ in range(count // 1000))
+        return [choice for answer in answers for choice in answer["results"]]
+
+    for run in range(4 * bench.rounds):
+        call("POST", "/experiments", json={"name": (name := f"mail-{run}"), "arms": list(rates)})
+        opened = [c["decision"] for c in assign(name, 3000) if rng.random() < rates[c["arm"]]]
+        call("POST", "/reward/batch", json={"rewards": [{"decision": token} for token in opened]})
+        astray.append(np.mean([choice["arm"] != "c" for choice in assign(name, 30_000)]))
+    detail = f"the worst of {len(astray)} runs; the mean is {np.mean(astray):.2%}"
+    show("second wave that goes to a known loser", f"{max(astray):.2%}", detail)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Flags, Floats, Ints
+from ..arrays import TINY, Flags, Floats, Ints, ratio
 from ..comparisons import timing_misleads
 from ..estimation.fit import Fit, fit_periods
 from ..model import Belief
@@ -35,7 +35,7 @@ class Standing:
 class Summary(Standing):
     """A standing, and the figures that take longer to work out."""
 
-    low: Floats  # the central 95% interval
+    low: Floats  # the 95% interval
     high: Floats
     prob_best: Floats
     expected_loss: Floats
@@ -127,10 +127,14 @@ def summarise(evidence: Evidence, served_until: Floats, finality: Finality) -> S
     prob_best, expected_loss = _prospects(
         shape, standing.mean, known if standing.leader is not None else live
     )
+    low, high = shape.quantile(0.025), shape.quantile(0.975)
+    if least := model.kind.least_interval(evidence.counts):
+        scale = np.maximum(ratio(standing.mean, beliefs.lifetime.mean), TINY)  # 1 unless adjusted
+        low, high = np.minimum(low, scale * least[0]), np.maximum(high, scale * least[1])
     return Summary(
         **vars(standing),
-        low=shape.quantile(0.025),
-        high=shape.quantile(0.975),
+        low=low,
+        high=high,
         prob_best=prob_best,
         expected_loss=expected_loss,
         shape=shape,

@@ -11,8 +11,9 @@ from .inputs import Inputs, over_periods
 from .pending import answered_periods
 from .period_effects import PeriodEffects, remove_period_effects
 
-# Prior odds that the arms have changed places: at all, and once more after they did.
-FIRST_CHANGE = 1.0
+# Prior odds that the arms have changed places: at all, and once more after they did. At even odds
+# a fast swing, which would hide a change, keeps raising false alarms.
+FIRST_CHANGE = 0.6
 NEXT_CHANGE = 4.0
 
 

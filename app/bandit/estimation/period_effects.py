@@ -16,6 +16,9 @@ from .prior import LearnedPrior, learn_prior
 # weight of two: a period effect mistaken for an arm's merit costs more than one imagined.
 STRENGTHS = np.concatenate([[0], 3.0 ** np.arange(26)])
 LOG_PLAUSIBILITY = np.log(np.where(STRENGTHS, np.minimum(STRENGTHS + 1, 27), 50))
+# Smoothing leaves a little of each effect in, which then passes for merit. Where an effect is
+# plainly real, what is left is smoothed and taken out again, as in Tukey's twicing.
+TWICING = 3
 NEWTON_STEPS = 3
 LOWEST_FACTOR = 0.02
 RECENT_PERIODS = 8
@@ -84,6 +87,7 @@ def remove_period_effects(inputs: Inputs) -> PeriodEffects:
         per_hit = _per_hit(inputs, expected) if rates else 1.0
         amplitudes = ((by_period - expected) * per_hit) @ basis.shapes.T
         signal = basis.signal_share(amplitudes / noise)
+        signal = 1 - (1 - signal) ** (1 + TWICING * signal)
         level = (signal * amplitudes) @ basis.shapes
         level = np.maximum(1 + level, LOWEST_FACTOR) if rates else level
         if not steps_left:

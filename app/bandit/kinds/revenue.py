@@ -13,7 +13,7 @@ import numpy as np
 from ..arrays import TINY, ArmIndex, Arms, Counts, Floats, Rng, across, ratio
 from ..model import Bounds, Model, Words
 from ..product_shape import ProductShape
-from ..shapes import BetaShape, Shape
+from ..shapes import BetaShape, Shape, gamma_quantile
 from .rates import Beta, RateKind, pooled_variance
 
 # How many purchases the variation pooled over arms is worth to each arm's own.
@@ -23,6 +23,8 @@ OUTLYING = 3.0
 # A sample misses most of a heavy tail, so the variance of its logarithms is believed up to this
 # many times what its own scatter shows. Beyond that it stems from amounts near zero.
 UNSEEN_TAIL = 1.5
+# An interval allows for one order that has yet to come, of this many times the usual large one.
+UNSEEN_ORDER = 5.0
 
 
 class Size(NamedTuple):
@@ -137,6 +139,19 @@ class Revenue(RateKind):
     def shape(self, mean: Floats, sd: Floats) -> Shape:
         """Far below its top, a Beta variable is as good as a Gamma one."""
         return BetaShape.with_moments(mean, sd, top=1e3 * float((mean + sd).max()))
+
+    def least_interval(self, counts: Counts) -> tuple[Floats, Floats]:
+        """Fay and Feuer's (1997) Gamma interval for a sum of rare, unequal amounts.
+
+        It counts every order in full, outliers too.
+        """
+        noise, trials = self.noise(counts), counts.impressions
+        total, variance = self.totals(counts), np.maximum(noise.variance, 0) * trials
+        unseen = np.minimum(UNSEEN_ORDER * np.maximum(noise.jump, self.size(counts).mean), self.cap)
+        low = gamma_quantile(total, variance, 0.025)
+        high = gamma_quantile(total + unseen, variance + unseen**2, 0.975)
+        high = np.minimum(ratio(high, trials), np.maximum(self.cap, noise.jump))
+        return np.where(trials > 0, ratio(low, trials), np.inf), high
 
     def null_variance(
         self, counts: Counts, leader: int, unit: Floats, means: Floats, trials: Floats

@@ -169,6 +169,9 @@ SCENARIOS = {
     ),
     "drift": Scenario("8 arms near 5%, drawn anew each quarter", EIGHT, 500, 400, runs=80, eras=4),
     "swing": Scenario("8 arms near 5%, swinging together", EIGHT, 400, 200, runs=200, swing=0.6),
+    "days": Scenario(
+        "8 arms near 5%, through three days' swings", EIGHT, 72, 2000, 200, swing=0.6, cycle=24
+    ),
     "restaurants": Scenario(
         "Two restaurants, N(5, 1) and N(6, 1)",
         fixed(5, 6),

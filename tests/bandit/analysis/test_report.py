@@ -35,8 +35,13 @@ def test_figures_match_draws_from_the_posterior(name):
     draws = belief.draw(np.random.default_rng(1), np.tile(np.arange(len(summary.mean)), (DRAWS, 1)))
     assert not summary.adjusted
     assert summary.prob_best == pytest.approx(shares_of_best(draws), abs=0.005)
-    assert (draws < summary.low).mean(axis=0) == pytest.approx(0.025, abs=0.002)
-    assert (draws > summary.high).mean(axis=0) == pytest.approx(0.025, abs=0.002)
+    low, high = summary.shape.quantile(0.025), summary.shape.quantile(0.975)
+    assert (draws < low).mean(axis=0) == pytest.approx(0.025, abs=0.002)
+    assert (draws > high).mean(axis=0) == pytest.approx(0.025, abs=0.002)
+    if "order" in name:  # which also allows for a large order that has yet to come
+        assert (summary.low <= low).all() and (summary.high >= high).all()
+    else:
+        assert (summary.low == low).all() and (summary.high == high).all()
     losses = (draws.max(axis=1, keepdims=True) - draws).mean(axis=0)
     assert summary.expected_loss == pytest.approx(losses, rel=0.04)
 
@@ -110,7 +115,9 @@ def test_curves_are_the_densities_of_the_same_beliefs(name):
     x, density = summary.curves([1, 0], 400)
     mass = density * (x[:, 1:2] - x[:, :1])
     assert mass.sum(axis=1) == pytest.approx(1, abs=0.005)
-    assert (mass * (x > summary.high[[1, 0], None])).sum(axis=1) == pytest.approx(0.025, abs=0.004)
+    assert (mass * (x > summary.shape.quantile(0.975)[[1, 0], None])).sum(axis=1) == pytest.approx(
+        0.025, abs=0.004
+    )
 
 
 @pytest.mark.parametrize("pooled", [False, True])

@@ -9,6 +9,7 @@ from highdraw.bandit.estimation.fit import fit_periods
 from highdraw.bandit.kinds.gaussian import Gaussian
 from highdraw.bandit.merging import merges_of
 from highdraw.bandit.periods import Evidence
+from highdraw.bandit.policies.auto import Auto
 from highdraw.lab.simulation.ledger import Ledger
 from scripts.winner_rates import HOUR
 from tests.support.ledgers import (
@@ -121,6 +122,27 @@ def test_rewards_on_their_way_are_not_taken_for_a_drop(arrived):
     trials = [[1000] * 3] * 3 + [[3000, 0, 0]] * 22
     rates = np.append(np.ones(21), arrived)[:, None] * [0.08, 0.05, 0.05]
     assert shares(auto(evidence_of("binary", trials, rates)))[0] > 0.95
+
+
+@pytest.mark.parametrize(("minutes", "counted"), [(1, 3000), (60, 33_000)])
+def test_only_a_short_time_with_no_reward_is_set_aside(minutes, counted):
+    evidence = table("binary", [[1000] * 3] + [[0, 0, 6000]] * 5, [[0.1, 0.1, 0.2]] + [[0] * 3] * 5)
+    evidence.periods.ends[:] = evidence.periods.starts + minutes * HOUR // 60
+    assert fit_periods(evidence).seen[..., 0].sum() == counted
+
+
+def test_a_poor_newcomers_misses_are_not_set_aside():
+    evidence = table("binary", [[1000, 0], [0, 1000]], [[0.2, 0], [0, 0]])
+    evidence.periods.ends[:] = evidence.periods.starts
+    assert shares(auto(evidence))[0] > 0.9
+
+
+@every_kind
+def test_counts_that_came_after_the_fit_count_as_they_would_in_it(kind):
+    trials, rates = [[300] * 3] * 6, [[0.1, 0.05, 0.05]] + [[0.03, 0.05, 0.08]] * 5
+    early, now = evidence_of(kind, trials[:1], rates[:1]), evidence_of(kind, trials, rates)
+    assert shares(auto(early)).argmax() == 0
+    assert shares(Auto(now.model, now.counts, fit_periods(early)))[2] > 0.9
 
 
 def test_a_newcomer_gets_a_fair_trial_in_one_big_batch():

@@ -6,6 +6,7 @@ import pytest
 from highdraw.bandit.merging import most_periods
 from tests.support.api import eventually, ok
 from tests.support.commands import assert_adds_up
+from tests.support.traffic import observe, play
 
 
 def show(api, arm, impressions, clicks):
@@ -13,16 +14,6 @@ def show(api, arm, impressions, clicks):
     choices = api.select_many(impressions, eligible=[arm])
     api.reward_many([{"decision": choice["decision"]} for choice in choices[:clicks]])
     return choices[clicks:]
-
-
-def observe(api, at=None, **counts):
-    rows = [
-        {"id": f"{arm} {at}", "arm": arm, "impressions": shown, "successes": clicks, "at": at}
-        for arm, (clicks, shown) in counts.items()
-    ]
-    assert (
-        ok(api.post("/experiments/ads/observations", json={"observations": rows}))["rejected"] == 0
-    )
 
 
 def periods(api):
@@ -84,16 +75,6 @@ def test_a_barely_tried_arm_does_not_lead_on_the_strength_of_the_default_prior(a
     assert (report["leader"], report["arms"][2]["mean"]) == ("a", pytest.approx(2 / 9))
     ok(api.patch("/experiments/ads", json={"state": "stopped"}))
     assert api.select()["arm"] == "a"
-
-
-def play(api, rates, steps, per_step, rng):
-    """Returns the arms that the last step served."""
-    for _ in range(steps):
-        choices = api.select_many(per_step)
-        api.reward_many(
-            [{"decision": c["decision"]} for c in choices if rng.random() < rates[c["arm"]]]
-        )
-    return Counter(choice["arm"] for choice in choices)
 
 
 def test_among_many_arms_the_leader_is_the_likeliest_and_no_lucky_start(api):

@@ -1,10 +1,9 @@
 """Storage that is full, locked, flooded or gone. Selects are served throughout."""
 
 import resource
-import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from itertools import pairwise
 
 import pytest
@@ -19,10 +18,7 @@ from tests.support.commands import (
     traffic,
     wait_for_more,
 )
-
-
-def connect(data_dir):
-    return closing(sqlite3.connect(data_dir / "highdraw.db", isolation_level=None, timeout=30))
+from tests.support.storage import connect, held_lock
 
 
 def metric(api, name):
@@ -33,13 +29,6 @@ def metric(api, name):
 def wait_until_queued(api, writes):
     """Behind a held lock. Writes that wait together are then committed as one group."""
     eventually(lambda: metric(api, "highdraw_queue_depth") == writes)
-
-
-@contextmanager
-def held_lock(server):
-    with connect(server.data_dir) as other:
-        other.execute("BEGIN IMMEDIATE")
-        yield
 
 
 @contextmanager
