@@ -18,7 +18,7 @@ STRENGTHS = np.concatenate([[0], 3.0 ** np.arange(26)])
 LOG_PLAUSIBILITY = np.log(np.where(STRENGTHS, np.minimum(STRENGTHS + 1, 27), 50))
 # Smoothing leaves a little of each effect in, which then passes for merit. Where an effect is
 # plainly real, what is left is smoothed and taken out again, as in Tukey's twicing.
-TWICING = 3
+TWICING = 2
 NEWTON_STEPS = 3
 LOWEST_FACTOR = 0.02
 RECENT_PERIODS = 8
