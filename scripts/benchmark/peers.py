@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 
 from highdraw.lab.simulation.visitors import (
-    AUDIENCES,
     DATA_SETS,
+    INVENTED,
     Labelled,
     World,
     draw_world,
@@ -114,7 +114,7 @@ def main() -> None:
         if name in DATA_SETS and not given.data:
             print(f"{name}: skipped, since neither --data nor HIGHDRAW_TEST_DATA is set")
             continue
-        scenario = labelled(name, given.data) if name in DATA_SETS else AUDIENCES[name]
+        scenario = labelled(name, given.data) if name in DATA_SETS else INVENTED[name]
         for peer, play in peers(isinstance(scenario, Labelled)).items():
             keys = [f"{name}/{peer}/{given.seed}/{run}" for run in range(given.runs)]
             for run, key in enumerate(keys):

@@ -69,7 +69,7 @@ class World:
 
 
 @dataclass(frozen=True)
-class Audience:
+class Invented:
     """Invented visitors, with six categories and an age. Each category moves all arms alike."""
 
     about: str
@@ -173,20 +173,20 @@ def by_age(rng: Rng, visitors: Visitors, groups: Ints) -> Floats:
     return effects
 
 
-SEGMENTS = Audience(
+SEGMENTS = Invented(
     "Tastes differ by device, country and whether the visitor is returning",
     summed(*(by_value(0.4, name) for name in ("device", "returning", "country"))),
 )
-USELESS = Audience("All visitors have the same taste", summed())
-AUDIENCES = {
+USELESS = Invented("All visitors have the same taste", summed())
+INVENTED = {
     "segments": SEGMENTS,
     "useless": USELESS,
-    "pages": Audience("Tastes differ over 100 pages", by_value(0.6, "page")),
-    "ages": Audience("Each arm suits one age", by_age),
-    "crossed": Audience(
+    "pages": Invented("Tastes differ over 100 pages", by_value(0.6, "page")),
+    "ages": Invented("Each arm suits one age", by_age),
+    "crossed": Invented(
         "Tastes differ by device and source together", by_value(0.7, "device", "source")
     ),
-    "catalog": Audience(
+    "catalog": Invented(
         "100 arms in 8 groups, which suit different devices and sources",
         summed(by_value(0.3), by_value(0.5, "device"), by_value(0.5, "source")),
         arms=100,
@@ -217,6 +217,6 @@ def labelled(name: str, folder: Path) -> Labelled:
     return Labelled(f"{title}, from the UCI Machine Learning Repository", numbers, classes)
 
 
-def draw_world(scenario: Audience | Labelled, seed: int, run: int) -> World:
+def draw_world(scenario: Invented | Labelled, seed: int, run: int) -> World:
     """A run's world does not depend on how many runs there are."""
     return scenario.world(np.random.default_rng([seed, run]))

@@ -1,0 +1,127 @@
+"""Fit the contextual model to a sample of the log. docs/context-model.md has the method."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..evidence import Ints
+from .changes import find_change
+from .controls import candidate_terms, period_term
+from .encoding import Encoding, learn_encoding
+from .families import Family
+from .model import Audience, ContextModel, Table, groupings
+from .regression import Regression, Term
+from .sample import Sample, Tags, lottery
+from .tastes import feature_terms, pair_terms
+
+# A table has at most so many entries, so a feature keeps fewer values the more arms there are.
+MOST_ENTRIES = 32_768
+FEWEST_VALUES, MOST_VALUES = 3, 255
+SWEEPS = 2
+LATER_SWEEPS = 1
+# Less likely terms are left out: a pair from the fit, and a feature from serving.
+LEAST_PAIR_CHANCE = 0.1
+LEAST_CHANCE = 0.01
+MOST_TABLES = 32
+MOST_CHANGES = 2  # each costs another fit
+AUDIENCE = 4096
+
+
+def fit(sample: Sample, family: Family, tags: Tags) -> ContextModel:
+    """Pure and deterministic. `tags` has an entry for each arm, be it empty."""
+    fitting = _Fitting(sample, family, tags)
+    for _ in range(MOST_CHANGES):
+        first = find_change(fitting.regression, fitting.tastes, fitting.periods)
+        if not first:
+            break
+        later = fitting.sample.rows(np.flatnonzero(fitting.periods.cells >= first))
+        del fitting  # so that two fits never hold their memory at once
+        fitting = _Fitting(later, family, tags)
+    return fitting.model()
+
+
+class _Fitting:
+    def __init__(self, sample: Sample, family: Family, tags: Tags) -> None:
+        self.sample, self.tag_values = sample, _shared_values(tags)
+        groups = groupings(len(tags), self.tag_values, [*tags, {}])
+        self.regression = Regression(family, sample.arm, sample.outcome, sample.weight, groups)
+        most = min(max(MOST_ENTRIES // len(tags), FEWEST_VALUES), MOST_VALUES)
+        self.encodings: dict[str, Encoding] = {}
+        self.codes: dict[str, Ints] = {}
+        for name, column in sample.features.items():
+            self.encodings[name] = learn_encoding(column, most)
+            self.codes[name] = self.encodings[name].codes(column)
+        self.periods = period_term(sample.position)
+        self.controls = [*candidate_terms(sample, len(tags)), self.periods]
+        self.tastes = feature_terms(self.encodings, self.codes)
+
+        for _ in range(SWEEPS):
+            self._sweep(self.tastes)
+        for term in pair_terms(self.encodings, self.tastes, most):
+            if self.regression.update(term, LEAST_PAIR_CHANCE):
+                self.tastes.append(term)
+        for _ in range(LATER_SWEEPS):
+            self._sweep([term for term in self.tastes[::-1] if term.chance > LEAST_CHANCE / 10])
+        self.regression.update(self.regression.levels)
+
+    def _sweep(self, tastes: Sequence[Term]) -> None:
+        self.regression.learn_dispersion()
+        self.regression.update(self.regression.levels)
+        for control in self.controls:
+            self.regression.update_control(control)
+        for term in tastes:
+            self.regression.update(term)
+
+    def model(self) -> ContextModel:
+        sample, regression = self.sample, self.regression
+        likely = [term for term in self.tastes if term.chance > LEAST_CHANCE]
+        likely.sort(key=lambda term: -term.importance)
+        served = [regression.levels, *likely[:MOST_TABLES]]
+        per_trial = (regression.slopes()[0].sum() + 0.01) / (sample.weight.sum() + 1)
+        prior_trials = 1 / (per_trial * regression.level_variance(0))
+        return ContextModel(
+            family=regression.family.name,
+            origin=regression.scaled.origin,
+            unit=regression.scaled.unit,
+            encodings=self.encodings,
+            tag_values=self.tag_values,
+            tables=[_table(term) for term in served],
+            trials=np.bincount(sample.arm, sample.weight, regression.arms) + prior_trials,
+            extra_variance=np.max([control.extra_variance for control in self.controls], axis=0),
+            audience=self._audience(served),
+            since=int(sample.position.min()) if len(sample.arm) else 0,
+            rows=len(sample.arm),
+            hits=int(np.count_nonzero(sample.outcome)),
+        )
+
+    def _audience(self, served: list[Term]) -> Audience:
+        weight, regression = self.sample.weight, self.regression
+        places = lottery(np.arange(AUDIENCE if len(weight) else 0)) * weight.sum()
+        rows = np.searchsorted(weight.cumsum(), places)
+        baseline = regression.predictor[rows]
+        for term in served:
+            for index, table in term.tables.items():
+                groups = regression.groupings[index][regression.arm[rows]]
+                baseline -= table.mean[term.cells[rows], groups]
+        codes = {name: column[rows].astype(np.uint8) for name, column in self.codes.items()}
+        impressions = {
+            name: np.bincount(column, weight, self.encodings[name].size).astype(float)
+            for name, column in self.codes.items()
+        }
+        return Audience(codes, baseline, impressions)
+
+
+def _shared_values(tags: Tags) -> dict[str, list[str]]:
+    """A value that one arm has, or that all have, says nothing more than the arm does."""
+    values: dict[str, list[str]] = {}
+    for (name, value), arms in sorted(Counter(p for arm in tags for p in arm.items()).items()):
+        if 1 < arms < len(tags):
+            values.setdefault(name, []).append(value)
+    return values
+
+
+def _table(term: Term) -> Table:
+    tables = (term.tables[index] for index in sorted(term.tables))
+    effects = [np.array([table.mean, table.variance], dtype=np.float32) for table in tables]
+    return Table(term.features, effects, term.chance)

@@ -1,0 +1,34 @@
+"""A model's tables as one array, so that a prediction is a sum of a few of its rows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .model import ContextModel, Singles, groupings
+from .sample import Tags
+
+
+class Lookup:
+    """For the arms that `tags` describes, which may be more than the model was fitted to."""
+
+    def __init__(self, model: ContextModel, tags: Tags) -> None:
+        self.tables = model.tables
+        groups = groupings(len(model.trials) - 1, model.tag_values, tags)
+        self.fitted_arm = groups[0]
+        sizes = [table.effects[0].shape[1] for table in model.tables]
+        self.starts: list[int] = np.cumsum([0, *sizes[:-1]]).tolist()
+        # By (cell of a table, mean or variance, arm).
+        self.rows: Singles = np.zeros((sum(sizes), 2, len(tags)), dtype=np.float32)
+        for start, size, table in zip(self.starts, sizes, model.tables, strict=True):
+            for effects, group in zip(table.effects, groups, strict=True):
+                self.rows[start : start + size] += effects.take(group, axis=2).swapaxes(0, 1)
+
+    def predict(self, codes: Mapping[str, NDArray[Any]], visitors: int) -> Singles:
+        """The predictor less its common part, by (mean or variance, visitor, arm)."""
+        total = np.zeros((visitors, *self.rows.shape[1:]), dtype=np.float32)
+        for start, table in zip(self.starts, self.tables, strict=True):
+            cells = sum(cells[codes[name]] for name, cells in table.cells.items())
+            total += self.rows[start + cells]
+        return total.swapaxes(0, 1)

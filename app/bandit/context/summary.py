@@ -1,0 +1,99 @@
+"""What a model says for the report, as averages over its audience."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..beliefs import Arms
+from ..evidence import Floats, Ints
+from .families import FAMILIES
+from .lookup import Lookup
+from .model import ContextModel
+from .sample import Tags
+
+MOST_ENTRIES = 500_000  # visitors times arms: more arms are averaged over fewer visitors
+MOST_SEGMENTS = 12
+RANGES = 6
+SHUFFLES = 8
+
+
+class Estimates(NamedTuple):
+    """Each arm's mean reward, had all of the visitors in question got it."""
+
+    mean: Floats
+    sd: Floats
+
+
+class Segment(NamedTuple):
+    # A category's hash, or a number's range from the first end to below the second. None stands
+    # for a category's other values, or for an unknown number.
+    value: int | tuple[float, float] | None
+    impressions: float
+    arms: Estimates
+
+
+class Summary:
+    """For the arms that `tags` describes. The model must rest on at least one row."""
+
+    def __init__(self, model: ContextModel, tags: Tags) -> None:
+        self._model, self._family = model, FAMILIES[model.family]
+        self._lookup, self._size = Lookup(model, tags), max(MOST_ENTRIES // len(tags), 50)
+
+    def arms(self) -> Estimates:
+        return self._estimates(np.arange(len(self._model.audience.baseline)))
+
+    def gains(self, arms: Arms = slice(None)) -> dict[str, float]:
+        """The reward per impression that each feature adds to a choice among `arms`, most first.
+
+        Without the feature, an arm is judged by its average over other visitors' values of it.
+        """
+        codes, baseline = self._visitors(np.arange(len(self._model.audience.baseline)))
+        means = self._means(codes, baseline)[0][:, arms]
+        gains = dict.fromkeys(codes, 0.0)
+        for name in {name for table in self._model.tables for name in table.cells}:
+            blind = np.zeros_like(means)
+            for shift in range(1, SHUFFLES + 1):
+                shuffled = np.roll(codes[name], shift * len(baseline) // (SHUFFLES + 1))
+                blind += self._means(codes | {name: shuffled}, baseline)[0][:, arms]
+            chosen = means[np.arange(len(means)), blind.argmax(axis=1)]
+            gains[name] = self._model.unit * float((means.max(axis=1) - chosen).mean())
+        return dict(sorted(gains.items(), key=lambda item: -item[1]))
+
+    def segments(self, name: str) -> list[Segment]:
+        """For a category's commonest values, or a number's ranges. KeyError if it is not fitted."""
+        encoding, audience = self._model.encodings[name], self._model.audience
+        cells = encoding.coarse(RANGES if encoding.is_number else MOST_SEGMENTS)
+        keys, segments = encoding.keys.tolist(), []
+        for cell in np.unique(cells[audience.codes[name]]):
+            codes = np.flatnonzero(cells == cell)
+            if codes[-1] == len(keys):
+                value = None
+            elif encoding.is_number:
+                value = ([-np.inf, *keys][codes[0]], keys[codes[-1]])
+            else:
+                value = keys[codes[0]]
+            estimates = self._estimates(np.flatnonzero(cells[audience.codes[name]] == cell))
+            segments.append(Segment(value, audience.impressions[name][codes].sum(), estimates))
+        return segments
+
+    def _visitors(self, rows: Ints) -> tuple[dict[str, NDArray[Any]], Floats]:
+        audience, rows = self._model.audience, rows[: self._size]
+        return {name: each[rows] for name, each in audience.codes.items()}, audience.baseline[rows]
+
+    def _means(self, codes: Mapping[str, NDArray[Any]], baseline: Floats) -> tuple[Floats, Floats]:
+        """Mean outcomes and the variances of their predictors, by (visitor, arm)."""
+        predictor, variance = self._lookup.predict(codes, len(baseline))
+        return self._family.mean(predictor + baseline[:, None]), variance
+
+    def _estimates(self, rows: Ints) -> Estimates:
+        model = self._model
+        means, variance = self._means(*self._visitors(rows))
+        variance = variance + model.extra_variance[self._lookup.fitted_arm]
+        # As if an arm's errors were the same way for all visitors. That overstates them, and so
+        # leaves room for what the model cannot express.
+        sd = (self._family.slope(means) * np.sqrt(variance)).mean(axis=0)
+        sampling = (means - means.mean(axis=1, keepdims=True)).var(axis=0) / len(means)
+        mean = model.origin + model.unit * means.mean(axis=0)
+        return Estimates(mean, model.unit * np.sqrt(sd**2 + sampling))

@@ -1,0 +1,61 @@
+"""Terms for what visitors like: one for each feature, and for some pairs of features."""
+
+from itertools import combinations
+
+import numpy as np
+
+from ..evidence import Floats, Ints
+from .encoding import Encoding, smooth_basis
+from .regression import Term
+
+# How many features, and how many pairs, are expected to matter, however many are on offer.
+EXPECTED_FEATURES = 2.0
+EXPECTED_PAIRS = 1.5
+SLAB = np.array([0.1, 0.2, 0.3, 0.22, 0.1, 0.05, 0.03])  # the prior of each spread above zero
+MOST_SHAPES = 13  # a category with more codes gets the cheaper solver
+PAIRED_FEATURES = 12
+PAIR_CELLS = 6
+PAIR_WAVES = 2
+
+
+def feature_terms(encodings: dict[str, Encoding], codes: dict[str, Ints]) -> list[Term]:
+    """A feature whose rows all have one code, such as a visitor's id, gets none."""
+    names = [name for name, column in codes.items() if (column != column[:1]).any()]
+    prior, terms = _prior(EXPECTED_FEATURES, len(names)), []
+    for name in names:
+        size = encodings[name].size
+        basis = np.eye(size) if size <= MOST_SHAPES else None
+        if encodings[name].is_number:
+            basis = smooth_basis(np.bincount(codes[name], minlength=size))
+        terms.append(Term(codes[name], size, prior, basis, {name: np.arange(size)}))
+    return terms
+
+
+def pair_terms(encodings: dict[str, Encoding], fitted: list[Term], most_cells: int) -> list[Term]:
+    """For the small features that matter most by themselves, each cut more coarsely."""
+    small = sorted((term for term in fitted if term.basis is not None), key=lambda t: -t.importance)
+    codes = {name: term.cells for term in small[:PAIRED_FEATURES] for name in term.features}
+    maps = {name: encodings[name].coarse(PAIR_CELLS) for name in codes}
+    cells = {name: maps[name][codes[name]] for name in codes}
+    sizes = {name: int(maps[name][-1]) + 1 for name in codes}
+    shapes = {
+        name: smooth_basis(np.bincount(cells[name], minlength=sizes[name]), PAIR_WAVES)
+        for name in codes
+        if encodings[name].is_number
+    }
+    pairs = [(a, b) for a, b in combinations(codes, 2) if sizes[a] * sizes[b] <= most_cells]
+    prior = _prior(EXPECTED_PAIRS, len(pairs))
+    return [
+        Term(
+            cells[a] * sizes[b] + cells[b],
+            sizes[a] * sizes[b],
+            prior,
+            np.kron(shapes[a], shapes[b]).astype(float) if a in shapes and b in shapes else None,
+            {a: maps[a] * sizes[b], b: maps[b]},
+        )
+        for a, b in pairs
+    ]
+
+
+def _prior(expected: float, on_offer: int) -> Floats:
+    return np.log(np.append(1, SLAB * expected / max(on_offer, 4)))

@@ -1,0 +1,78 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from highdraw.bandit.context.families import LOGISTIC
+from highdraw.bandit.context.fit import fit
+from highdraw.bandit.context.sampler import ContextSampler
+from highdraw.bandit.context.serialise import from_bytes, to_bytes
+from highdraw.bandit.context.summary import Summary
+from tests.bandit.context.logs import PHONE, logged, visitors
+
+TAGS = [{"colour": "red"}, {"colour": "red"}, {}, {"colour": "blue"}]
+NAMES = ["device", "browser", "age"]
+
+
+@pytest.fixture(scope="module")
+def model():
+    rng = np.random.default_rng(3)
+    features = visitors(rng, 30_000)
+    best = 2 * ((features["device"] == PHONE) ^ (features["browser"] > 2)) + (features["age"] > 40)
+    fitted = fit(logged(rng, features, 0.1 + 0.4 * np.eye(4)[best]), LOGISTIC, TAGS)
+    assert {len(table.cells) for table in fitted.tables} == {0, 1, 2}
+    return fitted
+
+
+@pytest.fixture
+def odd_visitors():
+    features = visitors(np.random.default_rng(4), 60)
+    features["device"][:3], features["browser"][2:5] = 0, 99
+    features["age"][4:8] = np.nan, -1e12, 1e12, 0
+    return features
+
+
+def many(sampler, features, arms=slice(None)):
+    return sampler.draw_many(np.random.default_rng(0), arms, features, 60)
+
+
+@pytest.mark.parametrize("arms", [slice(None), np.array([4, 0, 2])])
+@pytest.mark.parametrize("names", [NAMES, ["age", "new", "device"], ["new"]])
+def test_one_visitor_and_many_get_the_same_scores(model, odd_visitors, arms, names):
+    sampler, rng = ContextSampler(model, names, [*TAGS, {}]), np.random.default_rng(0)
+    features = odd_visitors | {"new": np.arange(60)}
+    contexts = zip(*(features[name].tolist() for name in names), strict=True)
+    singly = [sampler.draw(rng, arms, context) for context in contexts]
+    assert np.array(singly) == pytest.approx(many(sampler, features, arms), abs=1e-5)
+
+
+def test_a_feature_that_is_gone_is_unknown(model, odd_visitors):
+    unknown = odd_visitors | {"browser": np.zeros(60, dtype=int), "age": np.full(60, np.nan)}
+    gone = many(ContextSampler(model, ["device"], TAGS), odd_visitors)
+    assert (gone == many(ContextSampler(model, NAMES, TAGS), unknown)).all()
+
+
+def test_pending_decisions_take_away_a_new_arm_s_bonus(model, odd_visitors):
+    sampler = ContextSampler(model, NAMES, [*TAGS, {}])
+    mean = sampler.predict(odd_visitors, 60)[0]
+    before = many(sampler, odd_visitors) - mean
+    sampler.add_pending(4, 10_000)
+    after = many(sampler, odd_visitors) - mean
+    assert (after[:, 4] < before[:, 4] / 5).all()
+    assert (after[:, :4] == before[:, :4]).all()
+
+
+def test_a_model_survives_as_bytes(model, odd_visitors):
+    loaded = from_bytes(to_bytes(model))
+    scores = [many(ContextSampler(each, NAMES, TAGS), odd_visitors) for each in (model, loaded)]
+    assert (scores[0] == scores[1]).all()
+    assert Summary(loaded, TAGS).gains() == Summary(model, TAGS).gains()
+    with pytest.raises(ValueError, match="format 0"):
+        from_bytes(b"[0" + to_bytes(model)[2:])
+
+
+def test_serving_needs_no_scipy():
+    modules = "highdraw.bandit.context.sampler, highdraw.bandit.context.serialise"
+    code = f"import sys, {modules}; sys.exit('scipy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
