@@ -6,12 +6,15 @@ Highdraw depends on neither: `pip install vowpalwabbit mabwiser` to run them.
 import argparse
 import json
 import os
+from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
+from highdraw.bandit.evidence import Floats
 from highdraw.lab.simulation.visitors import (
     DATA_SETS,
     INVENTED,
@@ -21,18 +24,18 @@ from highdraw.lab.simulation.visitors import (
     labelled,
 )
 
+Peer = Callable[[World, np.random.Generator], float]  # plays one run, and returns its regret
 EIGHT = ("segments", "useless", "pages", "ages", "crossed", "catalog", "shuttle", "letters")
 
 
-def standardised(column: np.ndarray) -> np.ndarray:
-    return (column - column.mean()) / column.std()
+def standardised(column: Floats) -> Floats:
+    return (column - column.mean()) / float(column.std())
 
 
 def vowpal_wabbit(world: World, rng: np.random.Generator, options: str) -> float:
     """SquareCB, on every pair of a visitor's feature and an arm or its tag."""
-    from vowpalwabbit import Workspace
-
-    learner = Workspace(f"--cb_explore_adf -q UA -b 20 --squarecb --quiet {options}")
+    workspace = import_module("vowpalwabbit").Workspace
+    learner = workspace(f"--cb_explore_adf -q UA -b 20 --squarecb --quiet {options}")
     words = [
         [f"{name}:{value:.4f}" for value in standardised(column)]
         if column.dtype.kind == "f"
@@ -61,14 +64,13 @@ def vowpal_wabbit(world: World, rng: np.random.Generator, options: str) -> float
 
 def lin_ucb(world: World, rng: np.random.Generator, alpha: float, ridge: float) -> float:
     """On one-hot categories and standardised numbers. The first step is an even split."""
-    from mabwiser.mab import MAB, LearningPolicy
-
+    mab = import_module("mabwiser.mab")
     columns = [
         standardised(column) if column.dtype.kind == "f" else column[:, None] == np.unique(column)
         for column in world.visitors.values()
     ]
     contexts = np.column_stack([np.ones(len(world.means)), *columns])
-    learner = MAB(list(range(len(world.tags))), LearningPolicy.LinUCB(alpha, ridge))
+    learner = mab.MAB(list(range(len(world.tags))), mab.LearningPolicy.LinUCB(alpha, ridge))
     regret = 0.0
     for step, visitors in enumerate(world.steps()):
         if step:
@@ -90,9 +92,9 @@ def thompson(world: World, rng: np.random.Generator) -> float:
     return regret
 
 
-def peers(real: bool) -> dict:
+def peers(real: bool) -> dict[str, Peer]:
     """Those that are installed, at the settings that suit real or invented data."""
-    found = {"thompson": thompson}
+    found: dict[str, Peer] = {"thompson": thompson}
     if find_spec("mabwiser"):
         found["linucb"] = partial(lin_ucb, alpha=0.3 if real else 0.15, ridge=1 if real else 100)
     if find_spec("vowpalwabbit"):

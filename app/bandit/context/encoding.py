@@ -14,7 +14,6 @@ LEAST_ROWS = 8  # a rarer value is pooled
 RANGES = 24
 WAVES = 8  # the cosines that a number's effect is made of
 SMOOTHNESS = 2.5  # waves shorter than this one are expected to be ever lower
-DECAY = 1.0
 
 
 class Encoding(NamedTuple):
@@ -74,7 +73,7 @@ def learn_encoding(column: Column, most: int) -> Encoding:
     return Encoding(np.append(ends[ends > known[:1].sum()], np.inf))
 
 
-def smooth_basis(rows: Floats, waves: int = WAVES) -> Floats:
+def smooth_basis(rows: Ints, waves: int = WAVES) -> Floats:
     """Shapes by (range, wave) that add up to a smooth effect, from the rows in each range.
 
     The last range is that of unknown numbers, which are like no other.
@@ -82,9 +81,9 @@ def smooth_basis(rows: Floats, waves: int = WAVES) -> Floats:
     known = rows[:-1] ** 0.5 + 1e-9
     middle = (np.cumsum(known) - known / 2) / known.sum()
     order = np.arange(1, min(waves + 1, len(known)))
-    heights = 1 / (1 + (order / SMOOTHNESS) ** 2) ** DECAY
+    heights = 1 / (1 + (order / SMOOTHNESS) ** 2)
     basis = np.zeros((len(rows), len(order) + 1))
     basis[:-1, :-1] = np.cos(np.pi * middle[:, None] * order) * heights
-    basis *= np.sqrt(2 / max(heights @ heights, 1e-9))
+    basis *= np.sqrt(2 / max(float(heights @ heights), 1e-9))
     basis[-1, -1] = 1
     return basis if rows[-1] or not len(order) else basis[:, :-1]

@@ -25,10 +25,16 @@ class Lookup:
             for effects, group in zip(table.effects, groups, strict=True):
                 self.rows[start : start + size] += effects.take(group, axis=2).swapaxes(0, 1)
 
-    def predict(self, codes: Mapping[str, NDArray[Any]], visitors: int) -> Singles:
-        """The predictor less its common part, by (mean or variance, visitor, arm)."""
+    def predict(
+        self, codes: Mapping[str, NDArray[Any]], visitors: int, only: str | None = None
+    ) -> Singles:
+        """The predictor less its common part, by (mean or variance, visitor, arm).
+
+        With `only`, just the part that depends on that feature.
+        """
         total = np.zeros((visitors, *self.rows.shape[1:]), dtype=np.float32)
         for start, table in zip(self.starts, self.tables, strict=True):
-            cells = sum(cells[codes[name]] for name, cells in table.cells.items())
-            total += self.rows[start + cells]
+            if only is None or only in table.cells:
+                cells = sum(cells[codes[name]] for name, cells in table.cells.items())
+                total += self.rows[start + cells]
         return total.swapaxes(0, 1)

@@ -77,8 +77,10 @@ class ContextSampler:
 
     def _scores(self, rng: Rng, arms: Arms, mean: Floats, variance: Floats) -> Floats:
         luck = rng.standard_normal(mean.shape)
-        scores = mean + np.sqrt(variance) * (self._optimism[arms] + luck * self._scatter[arms])
-        return scores + luck * self._extra_sd[arms]
+        bonus = self._optimism[arms] + luck * self._scatter[arms]
+        scores: Floats = mean + np.sqrt(variance) * bonus
+        scores += luck * self._extra_sd[arms]
+        return scores
 
     def _plan_lookups(self) -> None:
         """`Lookup.predict` in plain lists, which are much faster for one visitor."""

@@ -1,6 +1,5 @@
 """What a model says for the report, as averages over its audience."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +12,10 @@ from .lookup import Lookup
 from .model import ContextModel
 from .sample import Tags
 
-MOST_ENTRIES = 500_000  # visitors times arms: more arms are averaged over fewer visitors
+MOST_ENTRIES = 250_000  # visitors times arms: more arms are averaged over fewer visitors
 MOST_SEGMENTS = 12
 RANGES = 6
-SHUFFLES = 8
+QUANTILES = (np.arange(32) + 0.5) / 32  # of a feature's codes, which stand in for all of them
 
 
 class Estimates(NamedTuple):
@@ -50,14 +49,16 @@ class Summary:
         Without the feature, an arm is judged by its average over other visitors' values of it.
         """
         codes, baseline = self._visitors(np.arange(len(self._model.audience.baseline)))
-        means = self._means(codes, baseline)[0][:, arms]
-        gains = dict.fromkeys(codes, 0.0)
+        predict, size = self._lookup.predict, len(baseline)
+        predictor = predict(codes, size)[0][:, arms] + baseline[:, None]
+        means, gains = self._family.mean(predictor), dict.fromkeys(codes, 0.0)
         for name in {name for table in self._model.tables for name in table.cells}:
-            blind = np.zeros_like(means)
-            for shift in range(1, SHUFFLES + 1):
-                shuffled = np.roll(codes[name], shift * len(baseline) // (SHUFFLES + 1))
-                blind += self._means(codes | {name: shuffled}, baseline)[0][:, arms]
-            chosen = means[np.arange(len(means)), blind.argmax(axis=1)]
+            rest, blind = predictor - predict(codes, size, name)[0][:, arms], np.zeros_like(means)
+            usual = np.sort(codes[name])[(QUANTILES * size).astype(int)]
+            for code, count in zip(*np.unique(usual, return_counts=True), strict=True):
+                part = predict(codes | {name: np.full(size, code)}, size, name)[0][:, arms]
+                blind += count * self._family.mean(rest + part)
+            chosen = means[np.arange(size), blind.argmax(axis=1)]
             gains[name] = self._model.unit * float((means.max(axis=1) - chosen).mean())
         return dict(sorted(gains.items(), key=lambda item: -item[1]))
 
@@ -82,14 +83,11 @@ class Summary:
         audience, rows = self._model.audience, rows[: self._size]
         return {name: each[rows] for name, each in audience.codes.items()}, audience.baseline[rows]
 
-    def _means(self, codes: Mapping[str, NDArray[Any]], baseline: Floats) -> tuple[Floats, Floats]:
-        """Mean outcomes and the variances of their predictors, by (visitor, arm)."""
-        predictor, variance = self._lookup.predict(codes, len(baseline))
-        return self._family.mean(predictor + baseline[:, None]), variance
-
     def _estimates(self, rows: Ints) -> Estimates:
         model = self._model
-        means, variance = self._means(*self._visitors(rows))
+        codes, baseline = self._visitors(rows)
+        predictor, variance = self._lookup.predict(codes, len(baseline))
+        means = self._family.mean(predictor + baseline[:, None])
         variance = variance + model.extra_variance[self._lookup.fitted_arm]
         # As if an arm's errors were the same way for all visitors. That overstates them, and so
         # leaves room for what the model cannot express.

@@ -58,4 +58,4 @@ def pair_terms(encodings: dict[str, Encoding], fitted: list[Term], most_cells: i
 
 
 def _prior(expected: float, on_offer: int) -> Floats:
-    return np.log(np.append(1, SLAB * expected / max(on_offer, 4)))
+    return np.append(0.0, np.log(SLAB * expected / max(on_offer, 4)))

@@ -110,7 +110,8 @@ class Invented:
         if self.kind == "gaussian":
             return log_odds
         # A dearer arm sells less often.
-        return prices / (1 + np.exp(-log_odds) * prices / prices.mean())
+        means: Floats = prices / (1 + np.exp(-log_odds) * prices / prices.mean())
+        return means
 
     def _over_time(self, rng: Rng, means: Floats) -> Floats:
         progress = np.arange(len(means))[:, None] // BATCH * BATCH / len(means)
