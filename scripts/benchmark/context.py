@@ -62,7 +62,7 @@ def long_log(rng: np.random.Generator, decisions: int, arms: int, features: int)
         telling = rewarded[rows] & (rng.random(len(rows)) < 0.3 * (index < 8))
         column = 1 + np.where(telling, arm % 10 * (index + 1) % values, column)
         columns[f"f{index}"] = column + rng.random(len(rows)) if values == 24 else column
-    return Sample(arm, 1.0 * rewarded[rows], weight, rows, columns)
+    return Sample(arm, rewarded[rows].astype(float), weight, rows, columns)
 
 
 def longest_wait(done: threading.Event) -> float:

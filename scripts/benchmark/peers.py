@@ -29,7 +29,8 @@ EIGHT = ("segments", "useless", "pages", "ages", "crossed", "catalog", "shuttle"
 
 
 def standardised(column: Floats) -> Floats:
-    return (column - column.mean()) / float(column.std())
+    scores: Floats = (column - column.mean()) / column.std()
+    return scores
 
 
 def vowpal_wabbit(world: World, rng: np.random.Generator, options: str) -> float:

@@ -21,7 +21,7 @@ FEWEST_VALUES, MOST_VALUES = 3, 255
 SWEEPS = 2
 LATER_SWEEPS = 1
 # Less likely terms are left out: a pair from the fit, and a feature from serving.
-LEAST_PAIR_CHANCE = 0.1
+LEAST_PAIR_CHANCE = 0.02
 LEAST_CHANCE = 0.01
 MOST_TABLES = 32
 MOST_CHANGES = 2  # each costs another fit

@@ -15,10 +15,11 @@ from .sample import Column, Tags
 # and this many decisions more.
 HORIZON = 20_000
 OPTIMISM = 1.0
-SCATTER = 0.15
+SCATTER = 0.05
 EXTRA_SCATTER = 0.7
-# Trying an arm for its tastes also shows its level, so doubt about that needs less of a bonus.
-LEVEL_SHARE = 0.3
+# How much the variance of a level counts. Trying an arm for its tastes also shows its level, so
+# that needs less of a bonus; what a tag's level teaches serves all of its arms, so that earns more.
+ARM_LEVEL, TAG_LEVEL = 0.3, 2.0
 
 
 class ContextSampler:
@@ -30,7 +31,8 @@ class ContextSampler:
 
     def __init__(self, model: ContextModel, features: Sequence[str], tags: Tags) -> None:
         self._lookup = lookup = Lookup(model, tags)
-        lookup.rows[0, 1] *= LEVEL_SHARE
+        own = model.tables[0].effects[0][1, 0, lookup.fitted_arm]
+        lookup.rows[0, 1] = ARM_LEVEL * own + TAG_LEVEL * (lookup.rows[0, 1] - own)
         self._trials = model.trials[lookup.fitted_arm]
         horizon = (model.trials.sum() + HORIZON) / np.sqrt(3 * len(tags))
         self._optimism = OPTIMISM * np.sqrt(np.log1p(horizon / self._trials))

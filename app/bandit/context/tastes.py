@@ -1,5 +1,6 @@
 """Terms for what visitors like: one for each feature, and for some pairs of features."""
 
+from collections.abc import Iterator
 from itertools import combinations
 
 import numpy as np
@@ -31,7 +32,9 @@ def feature_terms(encodings: dict[str, Encoding], codes: dict[str, Ints]) -> lis
     return terms
 
 
-def pair_terms(encodings: dict[str, Encoding], fitted: list[Term], most_cells: int) -> list[Term]:
+def pair_terms(
+    encodings: dict[str, Encoding], fitted: list[Term], most_cells: int
+) -> Iterator[Term]:
     """For the small features that matter most by themselves, each cut more coarsely."""
     small = sorted((term for term in fitted if term.basis is not None), key=lambda t: -t.importance)
     codes = {name: term.cells for term in small[:PAIRED_FEATURES] for name in term.features}
@@ -45,16 +48,11 @@ def pair_terms(encodings: dict[str, Encoding], fitted: list[Term], most_cells: i
     }
     pairs = [(a, b) for a, b in combinations(codes, 2) if sizes[a] * sizes[b] <= most_cells]
     prior = _prior(EXPECTED_PAIRS, len(pairs))
-    return [
-        Term(
-            cells[a] * sizes[b] + cells[b],
-            sizes[a] * sizes[b],
-            prior,
-            np.kron(shapes[a], shapes[b]).astype(float) if a in shapes and b in shapes else None,
-            {a: maps[a] * sizes[b], b: maps[b]},
-        )
-        for a, b in pairs
-    ]
+    for a, b in pairs:
+        both = a in shapes and b in shapes
+        basis = np.kron(shapes[a], shapes[b]).astype(float) if both else None
+        features = {a: maps[a] * sizes[b], b: maps[b]}
+        yield Term(cells[a] * sizes[b] + cells[b], sizes[a] * sizes[b], prior, basis, features)
 
 
 def _prior(expected: float, on_offer: int) -> Floats:
