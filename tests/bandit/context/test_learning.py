@@ -12,7 +12,7 @@ from highdraw.lab.simulation.visitors import INVENTED, draw_world, labelled
 @pytest.mark.parametrize("name", ["segments", "ages", "segments-revenue", "segments-gaussian"])
 def test_context_beats_plain_auto(name):
     scenario = replace(INVENTED[name], decisions=20_000)
-    with_context, without = (simulate(scenario, 2, context) for context in (True, False))
+    with_context, without = (simulate(scenario, 5, context) for context in (True, False))
     assert with_context.regrets.mean() < 0.75 * without.regrets.mean()
     assert with_context.curve[-1] == pytest.approx(with_context.regrets.mean())
 
