@@ -11,7 +11,14 @@ from ..service.experiments import editing, views
 from ..service.experiments.views import ArmView, ExperimentList, ExperimentView
 from ..service.results.reports import HistoryView, Report, report_view
 from ..service.schemas.fields import MIB
-from ..service.schemas.specs import ArmPatch, ArmSpec, ExperimentPatch, ExperimentSpec, Page
+from ..service.schemas.specs import (
+    ArmPatch,
+    ArmSpec,
+    ExperimentPatch,
+    ExperimentSpec,
+    Page,
+    ReportQuery,
+)
 from .call import Caller
 from .endpoint import Endpoints
 
@@ -107,12 +114,15 @@ async def change_arm(
 
 
 @endpoints.add("GET", "/experiments/{name}/report", "read")
-async def report(call: Caller, name: NameInPath) -> Report:
+async def report(call: Caller, name: NameInPath, query: Annotated[ReportQuery, Query()]) -> Report:
     """See which arm leads, and whether it has won."""
     experiment = await call.service.experiment(name)
     findings = await call.service.reports.findings(experiment)
     unrecorded = await call.service.unrecorded.read(experiment.id)
-    return await asyncio.to_thread(report_view, experiment, findings, unrecorded)
+    view = await asyncio.to_thread(report_view, experiment, findings, unrecorded)
+    if query.by is not None:
+        view["segments"] = await call.service.reports.segments(experiment, findings, query.by)
+    return view
 
 
 @endpoints.add("GET", "/experiments/{name}/history", "read")

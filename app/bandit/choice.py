@@ -1,5 +1,6 @@
 """How one draw of scores becomes a choice."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from .arrays import ArmIndex, Arms, Floats, Rng
 
 # What is known about a visitor: a value for each of the experiment's features.
-Context = tuple[float, ...]
+Context = Sequence[float]
 
 # An arm with no score goes first only this often, or one that is never rewarded would hold all
 # the traffic for good.

@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple, Protocol, Self
 import numpy as np
 
 from .arrays import ArmIndex, Arms, Counts, Flags, Floats, Rng
+from .context.families import Family
 from .estimation.inputs import Inputs
 from .shapes import Shape
 
@@ -70,6 +71,11 @@ class Noise(NamedTuple):
     jump: Floats  # what one hit is worth, where hits can be rare, and otherwise 0
     freedom: Floats | None = None  # degrees of freedom, where the variance is only estimated
 
+    @property
+    def unit(self) -> Floats:
+        """In which the test for a winner measures rewards."""
+        return self.jump if self.jump.any() else np.sqrt(self.variance)
+
 
 @dataclass(frozen=True)
 class Kind(ABC):
@@ -77,6 +83,7 @@ class Kind(ABC):
 
     name: ClassVar[str]
     words: ClassVar[Words]
+    family: ClassVar[Family]  # how the contextual model fits it
     # What a reward is worth if it gives no value. Where there is such a thing, a page or a link
     # may report it, and no two reports can disagree about an amount.
     click_value: ClassVar[float | None] = None

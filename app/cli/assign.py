@@ -2,6 +2,7 @@
 
 import codecs
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import click
@@ -59,15 +60,17 @@ def assign(
     that a rerun gives everyone the same arm. The exit status is 1 if any row was not recorded.
     """
     from ..files import Options, open_table
+    from ..files.columns import context_columns
     from ..lab.mailing import ADDED, RECIPIENTS, Mailing
 
     if output and output.exists() and output.samefile(file):
         raise click.UsageError("--output would overwrite the list. Choose another name.")
-    with (
-        server(url) as client,
-        open_table(file, RECIPIENTS, Options(columns, encoding=encoding, sheet=sheet)) as table,
-    ):
+    with ExitStack() as stack:
+        client = stack.enter_context(server(url))
         experiment = client.call("GET", address(name))
+        wanted = RECIPIENTS + context_columns(experiment["features"])
+        options = Options(columns, encoding=encoding, sheet=sheet)
+        table = stack.enter_context(open_table(file, wanted, options))
         mailing = Mailing(client, experiment, table, link_base or client.url, skip, limit)
         with whole_output(output) as out, progress_bar() as progress:
             encode = codecs.getincrementalencoder(mailing.encoding())().encode

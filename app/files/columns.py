@@ -1,5 +1,6 @@
 """The columns that a caller asks for."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -42,3 +43,14 @@ OBSERVATION_COLUMNS = (
     Column("value", "number"),
     Column("at", "time", synonyms=("date", "day", "time", "timestamp")),
 )
+
+
+CONTEXT = "context."
+
+
+def context_columns(features: Mapping[str, str]) -> list[Column]:
+    """A feature's column is headed by its name, with or without the prefix."""
+    return [
+        Column(CONTEXT + name, "number" if type == "number" else "text", synonyms=(name,))
+        for name, type in features.items()
+    ]

@@ -141,14 +141,14 @@ def every_column(header: Header) -> dict[str, int]:
 def locate(header: Header, columns: Sequence[Column], chosen: Mapping[str, str]) -> dict[str, int]:
     """The position of each column that the file has. `chosen` holds the user's own headings."""
     known = [column.name for column in columns]
-    if unknown := [name for name in chosen if name not in known]:
+    if unknown := [name for name in chosen if name not in map(str.lower, known)]:
         raise FileError(f"The option columns names {listed(unknown)}. It can set {listed(known)}.")
     names = header.names()
     folded = list(map(fold, names))
     taken = set(map(fold, chosen.values()))
     positions = {}
     for column in columns:
-        heading = chosen.get(column.name)
+        heading = chosen.get(column.name.lower())
         if heading:
             choices = [{fold(heading)}]
         else:

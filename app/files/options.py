@@ -36,7 +36,7 @@ class Options:
         """The file's heading for each column named in `columns`."""
         headings: dict[str, str] = {}
         # A comma starts a pair only before "name:", so that a heading may hold commas.
-        for pair in re.split(r",(?=\s*\w+\s*:)", self.columns) if self.columns else ():
+        for pair in re.split(r",(?=\s*[\w.-]+\s*:)", self.columns) if self.columns else ():
             name, _, heading = (part.strip() for part in pair.partition(":"))
             if not heading or name.lower() in headings:
                 raise FileError(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import IO, Any
 
 from ..quoting import quoted
-from .columns import CellType, Column
+from .columns import CONTEXT, CellType, Column
 from .errors import BadCell, FileError
 from .header import Header, every_column, find_header, locate, missing_column
 from .numbers import Numbers, is_flag
@@ -208,6 +208,16 @@ class Table:
         except BadCell as bad:
             line = records[cells.index(bad.cell)][0]
             raise FileError(f"{quoted(bad.cell)} {where} {bad.problem}", line) from None
+
+
+def contexts_of(table: Table, chunk: Chunk) -> list[dict[str, Any] | None]:
+    """Each row's cells under the `context_columns` that the file has."""
+    names = [name for name in table.found if name.startswith(CONTEXT)]
+    if not names:
+        return [None] * len(chunk)
+    features = [name.removeprefix(CONTEXT) for name in names]
+    rows = zip(*(chunk[name] for name in names), strict=True)
+    return [dict(zip(features, row, strict=True)) for row in rows]
 
 
 def _reader(cell_type: CellType, options: Options) -> Reader:

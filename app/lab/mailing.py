@@ -9,6 +9,7 @@ from ..client import Client, ClientError
 from ..files import Chunk, Column, FileError, Table
 from ..files.errors import listed
 from ..files.header import fold
+from ..files.table import contexts_of
 
 RECIPIENTS = [
     Column("visitor", "id", synonyms=("email", "email address", "mail", "recipient")),
@@ -66,7 +67,11 @@ class Mailing:
         for batch in self._batches():
             visitors = batch["visitor"]
             name = self._experiment["name"]
-            requests = [{"experiment": name, "visitor": visitor} for visitor in visitors if visitor]
+            requests = [
+                {"experiment": name, "visitor": visitor} | ({"context": context} if context else {})
+                for visitor, context in zip(visitors, contexts_of(self._table, batch), strict=True)
+                if visitor
+            ]
             answer = self._client.call("POST", "/select/batch", json={"requests": requests})
             results = iter(answer["results"])
             added = [
@@ -84,9 +89,8 @@ class Mailing:
             )
             for start in range(first, last, BATCH):
                 part = slice(start, min(start + BATCH, last))
-                yield Chunk(
-                    chunk.lines[part], {"visitor": chunk["visitor"][part]}, chunk.records[part]
-                )
+                values = {name: cells[part] for name, cells in chunk.values.items()}
+                yield Chunk(chunk.lines[part], values, chunk.records[part])
             passed += len(chunk)
             if passed >= self._wave.stop:
                 return

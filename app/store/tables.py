@@ -37,6 +37,11 @@ def _totals() -> list[Column[Any]]:
     ]
 
 
+def _described() -> list[Column[Any]]:
+    """What a request said about its visitor. contexts.py packs both."""
+    return [Column("context", LargeBinary), Column("barred", LargeBinary)]
+
+
 def _revision() -> Column[int]:
     """The transaction that last wrote the row. Workers poll for stamps they have not seen."""
     return Column("revision", BigInteger, nullable=False, index=True)
@@ -47,7 +52,7 @@ head = Table(
     "head",
     metadata,
     Column("revision", BigInteger, nullable=False),
-    Column("edited", BigInteger, nullable=False),  # last change to experiments, arms or keys
+    Column("edited", BigInteger, nullable=False),  # last change to anything but the counts
     Column("secret", LargeBinary, nullable=False),  # signs tokens and hashes visitors
 )
 
@@ -87,6 +92,7 @@ experiments = Table(
     Column("settings", Text, nullable=False),  # JSON
     Column("created_at", BigInteger, nullable=False),
     _revision(),
+    Column("layouts", Text),  # JSON: each set of features that it has had, which contexts name
 )
 
 arms = Table(
@@ -104,6 +110,7 @@ arms = Table(
     Column("ends_at", BigInteger),
     _revision(),
     Column("paused_at", BigInteger),
+    Column("tags", Text),  # JSON
     Index("ix_arms_name", "experiment", "name", unique=True),
 )
 
@@ -124,6 +131,7 @@ decisions = _of_experiment(
     Column("first", BigInteger),
     Column("left_at", BigInteger),  # when the visitor was served another arm, unrecorded
     Column("rewards", Integer),  # how many are combined in `value`, once there have been several
+    *_described(),
     Index(
         "ix_decisions_first",
         "experiment",
@@ -162,10 +170,18 @@ observations = _of_experiment(
     Column("impressions", BigInteger, nullable=False),
     Column("value", Double, nullable=False),  # successes, when rewards are binary
     Column("period", BigInteger),  # as a decision's
+    Column("context", LargeBinary),
+    Index("ix_observations_at", "experiment", "at"),
 )
 
 # Counters are the sum of decisions, observations and `archived`, which pruned decisions join.
-counters = _of_experiment("counters", *_totals(), _revision())
+counters = _of_experiment(
+    "counters",
+    *_totals(),
+    _revision(),
+    # How often the arm was chosen with an eye to the visitor, which makes plain counts unfair.
+    Column("targeted", BigInteger, nullable=False, server_default="0"),
+)
 archived = _of_experiment("archived", *_totals())
 
 periods = _of_experiment(
@@ -201,6 +217,35 @@ merged = _of_experiment(
     # The period's revision and hits when they were worked out.
     Column("revision", BigInteger, nullable=False, server_default="0"),
     Column("hits", BigInteger, nullable=False, server_default="0"),
+)
+
+# The text of each category's value, which a context holds only as a hash.
+labels = _of_experiment(
+    "labels",
+    Column("hash", BigInteger, primary_key=True),
+    Column("text", Text, nullable=False),
+    Column("used_at", BigInteger, nullable=False),
+    Column("common", Boolean, nullable=False),  # a model has told it apart, so it is never pruned
+)
+
+# What the contextual model needs of the newest decisions that were pruned.
+retained = _of_experiment(
+    "retained",
+    Column("id", BigInteger, primary_key=True),
+    Column("arm", Integer, nullable=False),
+    Column("at", BigInteger, nullable=False),
+    Column("value", Double),  # as it was counted
+    *_described(),
+)
+
+models = Table(
+    "models",
+    metadata,
+    Column("experiment", BigInteger, primary_key=True),
+    Column("format", Integer, primary_key=True),
+    _revision(),
+    Column("claimed_until", BigInteger, nullable=False),  # by a worker that is fitting the next
+    Column("data", LargeBinary),
 )
 
 streams = _of_experiment(

@@ -18,8 +18,8 @@ from highdraw.bandit.context.fit import fit
 from highdraw.bandit.context.sample import Sample, choose_rows
 from highdraw.bandit.context.sampler import ContextSampler
 from highdraw.bandit.context.serialise import from_bytes, to_bytes
-from highdraw.bandit.context.summary import Summary
-from highdraw.bandit.evidence import Floats
+from highdraw.bandit.context.summary import Predictions
+from highdraw.bandit.arrays import Floats
 from highdraw.lab.simulation.personalise import play, simulate
 from highdraw.lab.simulation.visitors import DATA_SETS, INVENTED, draw_world, labelled
 
@@ -92,7 +92,7 @@ def cost(given: argparse.Namespace) -> None:
         model = from_bytes(data)
         sampler = ContextSampler(model, list(sample.features), tags)
         loaded = time.thread_time()
-        Summary(model, tags).gains()
+        Predictions(model, tags).gains()
         summed = time.thread_time()
         tracemalloc.start()
         fit(sample, LOGISTIC, tags)
@@ -121,7 +121,7 @@ def errors(given: argparse.Namespace) -> None:
             means = np.minimum(world.means * world.means.mean() / world.means.mean(axis=0), 1)
             log = play(replace(world, means=means), np.random.default_rng([given.seed, run, 1]))
             for log.decisions in np.geomspace(1000, len(means), 10).astype(int).tolist():
-                mean, sd = Summary(fit(log.sample(), LOGISTIC, world.tags), world.tags).arms()
+                mean, sd = Predictions(fit(log.sample(), LOGISTIC, world.tags), world.tags).arms()
                 misses.append((mean - means.mean(axis=0)) / sd)
                 gaps = (mean.max() - mean) / np.hypot(sd[mean.argmax()], sd)
                 leads[run] = max(leads[run], np.sort(gaps)[1])

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from highdraw.bandit.evidence import Floats
+from highdraw.bandit.arrays import Floats
 from highdraw.lab.simulation.visitors import (
     DATA_SETS,
     INVENTED,

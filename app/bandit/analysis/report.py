@@ -7,13 +7,14 @@ import numpy as np
 
 from ..arrays import TINY, Flags, Floats, Ints, ratio
 from ..comparisons import timing_misleads
+from ..context.summary import Estimates
 from ..estimation.fit import Fit, fit_periods
 from ..model import Belief
 from ..periods import Evidence
 from ..shapes import Shape
 from .chances import chances_of_best
 from .finality import Finality
-from .winner import verdict
+from .winner import verdict, wins_on_estimates
 
 BARELY = 10  # an arm is barely tried beside one with so many times its trials
 
@@ -25,7 +26,8 @@ class Standing:
     leader: int | None  # None until an arm that can be served has been tried, or given a prior
     winner: int | None  # may be paused, or have ended
     provisional: bool  # there is a winner, but rewards that are still to come could change that
-    adjusted: bool  # lifetime counts would mislead, so the beliefs are those of `auto`
+    adjusted: bool  # lifetime counts would mislead, so the beliefs compare like with like
+    modelled: bool  # and they come from the contextual model
     tried: Flags
     mean: Floats
     sd: Floats
@@ -60,62 +62,84 @@ class Summary(Standing):
 
 
 class _Beliefs(NamedTuple):
-    fit: Fit
     lifetime: Belief
+    fair: Fit | Estimates  # which compares like with like
     adjusted: bool
     tried: Flags
     ranks: Floats  # higher for an arm that would lead another; NaN for one that cannot lead
 
 
-def _believe(evidence: Evidence) -> _Beliefs:
-    (model, counts, _), kind, fit = evidence, evidence.model.kind, fit_periods(evidence)
-    adjusted = fit.since > 0 or timing_misleads(evidence)
+def _believe(evidence: Evidence, modelled: Estimates | None) -> _Beliefs:
+    (model, counts, _), kind = evidence, evidence.model.kind
+    fair = modelled or fit_periods(evidence)
+    adjusted = not isinstance(fair, Fit) or fair.since > 0 or timing_misleads(evidence)
     lifetime = (kind.posterior if model.textbook else kind.learned_posterior)(model, counts)
     trials, means = kind.trials(counts.impressions, counts.hits), lifetime.mean
     if adjusted:
-        means = fit.mean
+        means = fair.mean
     elif model.textbook:  # Beta(1, 1) makes 20% of one click in 8, which would beat any real ad
-        means = np.where(BARELY * trials < trials.max(), np.minimum(means, fit.mean), means)
+        means = np.where(BARELY * trials < trials.max(), np.minimum(means, fair.mean), means)
     # Among equals the earliest leads, and no arm without a hit leads one that has any.
     order = np.lexsort((-np.arange(len(means)), np.nan_to_num(means), counts.hits > 0))
     ranks = np.where((trials > 0) | model.own_prior, order.argsort(), np.nan)
-    return _Beliefs(fit, lifetime, adjusted, trials > 0, ranks)
+    return _Beliefs(lifetime, fair, adjusted, trials > 0, ranks)
 
 
-def ranking(evidence: Evidence) -> Floats:
+def ranking(evidence: Evidence, modelled: Estimates | None = None) -> Floats:
     """Scores by which the highest of any set of arms is the one that would lead it."""
-    return _believe(evidence).ranks
+    return _believe(evidence, modelled).ranks
 
 
 def judge(evidence: Evidence, served_until: Floats, finality: Finality) -> Standing:
     """`served_until` is inf for an arm that can be served, the time at which it stopped for one
     that is paused or has ended, and -inf for one that does not compete."""
-    return _judge(evidence, _believe(evidence), served_until, finality)
+    return _judge(evidence, _believe(evidence, None), served_until, finality)
+
+
+def contenders(served_until: Floats, tried: Flags) -> Floats:
+    """`served_until`, without the arms that stopped before they were tried."""
+    return np.where((served_until == np.inf) | tried, served_until, -np.inf)
 
 
 def _judge(
     evidence: Evidence, beliefs: _Beliefs, served_until: Floats, finality: Finality
 ) -> Standing:
-    fit, live = beliefs.fit, served_until == np.inf
-    served_until = np.where(live | beliefs.tried, served_until, -np.inf)
-    leader = _highest(beliefs.ranks, live)
-    best_stopped = _highest(np.where(beliefs.tried, fit.mean, np.nan), np.isfinite(served_until))
+    fair, served_until = beliefs.fair, contenders(served_until, beliefs.tried)
+    leader = _highest(beliefs.ranks, served_until == np.inf)
+    best_stopped = _highest(np.where(beliefs.tried, fair.mean, np.nan), np.isfinite(served_until))
     winner, final = None, False
     for arm in (arm for arm in (leader, best_stopped) if arm is not None):
-        won, final = verdict(evidence, arm, served_until, fit.mean, fit.since, finality)
+        if isinstance(fair, Fit):
+            won, final = verdict(evidence, arm, served_until, fair.mean, fair.since, finality)
+        else:
+            all_tried = bool(beliefs.tried[served_until == np.inf].all())
+            won = all_tried and wins_on_estimates(evidence, arm, served_until, fair)
         if won:
             winner = arm
             break
-    belief = fit if beliefs.adjusted else beliefs.lifetime
-    provisional = winner is not None and not final
+    belief = fair if beliefs.adjusted else beliefs.lifetime
+    provisional, modelled = winner is not None and not final, not isinstance(fair, Fit)
     return Standing(
-        leader, winner, provisional, beliefs.adjusted, beliefs.tried, belief.mean, belief.sd
+        leader,
+        winner,
+        provisional,
+        beliefs.adjusted,
+        modelled,
+        beliefs.tried,
+        belief.mean,
+        belief.sd,
     )
 
 
-def summarise(evidence: Evidence, served_until: Floats, finality: Finality) -> Summary:
-    """All that `judge` finds, with intervals, chances and losses from the same beliefs."""
-    beliefs, model = _believe(evidence), evidence.model
+def summarise(
+    evidence: Evidence, served_until: Floats, finality: Finality, modelled: Estimates | None = None
+) -> Summary:
+    """All that `judge` finds, with intervals, chances and losses from the same beliefs.
+
+    Where arms had unlike visitors, give the contextual model's estimates. A winner on those is
+    always provisional: only a fit to the settled part of the log can say more.
+    """
+    beliefs, model = _believe(evidence, modelled), evidence.model
     standing = _judge(evidence, beliefs, served_until, finality)
     if standing.adjusted:
         shape = model.kind.shape(standing.mean, standing.sd)

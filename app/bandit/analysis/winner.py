@@ -5,12 +5,14 @@ no better, the bettor's wealth is a supermartingale, and by Ville's inequality i
 `arms / ERROR` with a chance of at most `ERROR / arms`, however often anyone looks.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ..arrays import Flags, Floats, ratio
 from ..comparisons import comparable_table, pair_noise, raw_table
+from ..context.summary import Estimates
+from ..model import Noise
 from ..periods import Evidence
 from .finality import Finality
 
@@ -29,6 +31,11 @@ class Contest(NamedTuple):
     variance: Floats  # of the excess, were the two equal
     freedom: Floats | None  # (rivals,) behind a learned Gaussian noise
     jumps: bool
+
+    @classmethod
+    def against(cls, rivals: Flags, excess: Floats, variance: Floats, noise: Noise) -> Self:
+        freedom = None if noise.freedom is None else noise.freedom[rivals]
+        return cls(excess[:, rivals], variance[:, rivals], freedom, bool(noise.jump.any()))
 
     def wealth(self, excess: Floats, variance: Floats) -> Floats:
         """What 1 has become, from (rivals,) sums over periods."""
@@ -74,7 +81,7 @@ def verdict(
     never met.
     """
     arms, length = len(served_until), len(evidence.periods.ends)
-    rivals = (served_until > -np.inf) & (np.arange(arms) != arm)
+    rivals = _rivals(arm, served_until)
     if not rivals.any() or since >= length:
         return Verdict(False)
     lasted = served_until[rivals] >= served_until[arm]
@@ -82,8 +89,7 @@ def verdict(
     needed = arms / ERROR * (length if since else 1)
 
     def wins(contest: Contest, periods: Flags) -> bool:
-        beaten = contest.beaten(periods, needed)
-        return bool(beaten[lasted].all() and beaten.any())
+        return _is_enough(contest.beaten(periods, needed), lasted)
 
     contest = _contest(evidence, since, arm, rivals)
     met = contest.variance.any(axis=0)
@@ -101,6 +107,37 @@ def verdict(
     return Verdict(True, final=True)
 
 
+def wins_on_estimates(
+    evidence: Evidence, arm: int, served_until: Floats, estimates: Estimates
+) -> bool:
+    """The same rule where visitors differ, and only a model can compare the arms.
+
+    Each estimated gap is bet on as if it came from as many paired trials as it is worth.
+    """
+    rivals = _rivals(arm, served_until)
+    noise = pair_noise(evidence.model.kind, evidence.counts, arm)
+    gap = estimates.mean[arm] - estimates.mean
+    weight = ratio(noise.variance, estimates.sd**2 + estimates.sd[arm] ** 2)
+    excess, variance = (
+        ratio(weight * gap, noise.unit),
+        weight * ratio(noise.variance, noise.unit**2),
+    )
+    contest = Contest.against(rivals, excess[None], variance[None], noise)
+    beaten = contest.beaten(np.ones(1, dtype=bool), len(rivals) / ERROR)
+    return bool((gap[rivals] >= 0).all()) and _is_enough(
+        beaten, served_until[rivals] >= served_until[arm]
+    )
+
+
+def _rivals(arm: int, served_until: Floats) -> Flags:
+    rivals: Flags = (served_until > -np.inf) & (np.arange(len(served_until)) != arm)
+    return rivals
+
+
+def _is_enough(beaten: Flags, lasted: Flags) -> bool:
+    return bool(beaten[lasted].all() and beaten.any())
+
+
 def _contest(evidence: Evidence, since: int, leader: int, rivals: Flags) -> Contest:
     """Mantel and Haenszel's sums: a period weighs as much as the two arms overlapped in it."""
     kind, counts, periods = evidence.model.kind, evidence.counts, evidence.periods
@@ -110,12 +147,10 @@ def _contest(evidence: Evidence, since: int, leader: int, rivals: Flags) -> Cont
     share = ratio(trials, both)
     weight = share * trials[:, [leader]]
     noise = pair_noise(kind, counts, leader)
-    jumps = bool(noise.jump.any())
-    unit = noise.jump if jumps else np.sqrt(noise.variance)
+    unit = noise.unit
     # A merged period's corrected rate may understate its noise, and so may its raw one.
     views = np.stack([means, raw_table(kind, cells).means])
     pooled = share * views + (1 - share) * views[..., [leader]]
     variance = weight * kind.null_variance(counts, leader, unit, pooled, both).max(axis=0)
     excess = ratio(weight * (means[:, [leader]] - means), unit)
-    freedom = None if noise.freedom is None else noise.freedom[rivals]
-    return Contest(excess[:, rivals], variance[:, rivals], freedom, jumps)
+    return Contest.against(rivals, excess, variance, noise)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..evidence import Ints
+from ..arrays import Ints
 from .regression import Regression, Term
 from .shrinkage import VARIANCES, evidence
 

@@ -5,7 +5,7 @@ from itertools import chain
 
 import numpy as np
 
-from ..evidence import Ints
+from ..arrays import Ints
 from .encoding import learn_encoding
 from .regression import Control
 from .sample import Sample

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..evidence import Floats, Ints
-from .sample import Column
+from ..arrays import Floats, Ints
+from .sample import Values
 
 LEAST_ROWS = 8  # a rarer value is pooled
 RANGES = 24
@@ -20,7 +20,7 @@ class Encoding(NamedTuple):
     """The last code is for the pooled values of a category, or for an unknown number."""
 
     # A category's hashes, commonest first; or the ranges' upper ends, the last one infinite.
-    keys: Column
+    keys: Values
 
     @property
     def is_number(self) -> bool:
@@ -30,7 +30,7 @@ class Encoding(NamedTuple):
     def size(self) -> int:
         return len(self.keys) + 1
 
-    def codes(self, column: Column) -> Ints:
+    def codes(self, column: Values) -> Ints:
         if self.is_number:
             return np.searchsorted(self.keys, column, side="right")
         if not len(self.keys):
@@ -58,7 +58,7 @@ class Encoding(NamedTuple):
         return np.minimum(codes, cells)
 
 
-def learn_encoding(column: Column, most: int) -> Encoding:
+def learn_encoding(column: Values, most: int) -> Encoding:
     """With `most` keys or fewer."""
     if column.dtype.kind != "f":
         values, counts = np.unique(column, return_counts=True)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..evidence import Floats
+from ..arrays import Floats
 
 # Effects on Gaussian rewards are measured in this share of the rewards' standard deviation, which
 # makes usual ones about as large as usual effects on log-odds.

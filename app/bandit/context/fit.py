@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..evidence import Ints
+from ..arrays import Ints
 from .changes import find_change
 from .controls import candidate_terms, period_term
 from .encoding import Encoding, learn_encoding
 from .families import Family
-from .model import Audience, ContextModel, Table, groupings
+from .model import Audience, ContextModel, Effects, groupings
 from .regression import Regression, Term
 from .sample import Sample, Tags, lottery
 from .tastes import feature_terms, pair_terms
@@ -121,7 +121,7 @@ def _shared_values(tags: Tags) -> dict[str, list[str]]:
     return values
 
 
-def _table(term: Term) -> Table:
+def _table(term: Term) -> Effects:
     tables = (term.tables[index] for index in sorted(term.tables))
     effects = [np.array([table.mean, table.variance], dtype=np.float32) for table in tables]
-    return Table(term.features, effects, term.chance)
+    return Effects(term.features, effects, term.chance)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..evidence import Floats, Ints
+from ..arrays import Floats, Ints
 from .encoding import Encoding
 from .sample import Tags
 
@@ -19,7 +19,7 @@ FEWEST_DECISIONS, FEWEST_REWARDS = 20, 5
 SURE = 0.95  # the chance that some table matters, above which the model is said to personalise
 
 
-class Table(NamedTuple):
+class Effects(NamedTuple):
     """What a feature, a pair of them or, with none, the arm itself adds to the predictor."""
 
     # For each feature, what each of its codes adds to the number of the visitor's cell.
@@ -46,7 +46,7 @@ class ContextModel:
     unit: float
     encodings: dict[str, Encoding]
     tag_values: dict[str, list[str]]  # those that some arms share
-    tables: list[Table]  # the first is that of the arms themselves
+    tables: list[Effects]  # the first is that of the arms themselves
     trials: Floats  # by arm, with as many more as the prior is worth
     extra_variance: Floats  # by arm, for being shown in other periods or candidate sets
     audience: Audience

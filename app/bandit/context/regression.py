@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..evidence import Floats, Ints
+from ..arrays import Floats, Ints
 from .families import Family
 from .shrinkage import VARIANCES, Posterior, independent, related, shared
 

@@ -7,14 +7,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..evidence import Floats, Ints
+from ..arrays import Floats, Ints
 
 # Integers are a category's hashes, with 0 for unknown. Floats are numbers, with NaN for unknown.
-Column = NDArray[Any]
+Values = NDArray[Any]
 Tags = Sequence[Mapping[str, str]]  # by arm
 
 MOST_ROWS = 100_000
 ENOUGH_HITS = 25_000
+LONGEST_WINDOW = 1_000_000
 
 
 class CandidateSet(NamedTuple):
@@ -33,7 +34,7 @@ class Sample:
     outcome: Floats
     weight: Floats  # how many decisions the row stands for
     position: Ints  # how many decisions the experiment had made before this one
-    features: Mapping[str, Column]
+    features: Mapping[str, Values]
     candidates: Ints | None = None  # an id of the row's candidate set, or 0 if it had every arm
     candidate_sets: Mapping[int, CandidateSet] = field(default_factory=dict)  # by that id
 
@@ -49,9 +50,25 @@ class Sample:
         )
 
 
-def share_of_misses(hits: int, misses: int) -> float:
-    """How many of a window's unrewarded decisions to read, beside all of the rewarded."""
-    return min(1.0, max(MOST_ROWS - hits, 1) / max(misses, 1))
+class Window(NamedTuple):
+    """The newest so many `decisions`. A fit reads all their hits, and a share of their misses."""
+
+    decisions: int
+    share_of_misses: float
+
+    @classmethod
+    def of(cls, decisions: float, hits: float, trials: float) -> Self:
+        """From an experiment's totals. It reaches back for ENOUGH_HITS, but only so far."""
+        if not decisions:
+            return cls(MOST_ROWS, 1.0)
+        for_rows, for_hits = (
+            MOST_ROWS * decisions / max(trials, 1),
+            ENOUGH_HITS * decisions / max(hits, 1),
+        )
+        length = min(max(for_rows, for_hits), LONGEST_WINDOW)
+        inside = min(length / decisions, 1)
+        room = max(MOST_ROWS - hits * inside, 1)
+        return cls(int(length), min(1.0, room / max((trials - hits) * inside, 1)))
 
 
 def lottery(position: Ints) -> Floats:
@@ -63,14 +80,8 @@ def lottery(position: Ints) -> Floats:
 
 
 def choose_rows(rewarded: NDArray[np.bool_]) -> tuple[Ints, Floats]:
-    """The positions and weights of the rows to read, from a whole log.
-
-    The window holds the newest MOST_ROWS decisions, or reaches further back for ENOUGH_HITS.
-    """
-    hits = np.flatnonzero(rewarded)
-    enough = hits[-ENOUGH_HITS] if len(hits) >= ENOUGH_HITS else 0
-    window = np.arange(max(min(enough, len(rewarded) - MOST_ROWS), 0), len(rewarded))
-    inside = int(rewarded[window].sum())
-    share = share_of_misses(inside, len(window) - inside)
+    """The positions and weights of the rows to read, from a whole log in memory."""
+    length, share = Window.of(len(rewarded), float(rewarded.sum()), len(rewarded))
+    window = np.arange(len(rewarded))[-length:]
     rows = window[rewarded[window] | (lottery(window) < share)]
     return rows, np.where(rewarded[rows], 1, 1 / share)

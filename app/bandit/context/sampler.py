@@ -4,11 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..beliefs import Arms, Rng
-from ..evidence import Floats, Ints
+from ..arrays import ArmIndex, Arms, Floats, Ints, Rng
 from .lookup import Lookup
 from .model import ContextModel, Singles
-from .sample import Column, Tags
+from .sample import Tags, Values
 
 # As in plain `auto`, a draw is centred sqrt(ln(1 + horizon / trials)) standard deviations above
 # the mean, and scattered by only a little of one. The experiment is taken to run as long again,
@@ -48,7 +47,7 @@ class ContextSampler:
         ]
         self._plan_lookups()
 
-    def draw(self, rng: Rng, arms: Arms, context: Sequence[float]) -> Floats:
+    def draw(self, rng: Rng, arms: Arms, context: Sequence[float] = ()) -> Floats:
         """One visitor's score for each of `arms`. Highest wins."""
         codes = [code(context[place]) for place, code in self._coders]
         rows = self._fixed + [cells[codes[place]] for place, cells in self._singles]
@@ -58,18 +57,18 @@ class ContextSampler:
         total = self._ones.dot(self._flat.take(rows, axis=0)).astype(float)
         return self._scores(rng, arms, total[self._means][arms], total[self._variances][arms])
 
-    def draw_many(self, rng: Rng, arms: Arms, features: Mapping[str, Column], size: int) -> Floats:
+    def draw_many(self, rng: Rng, arms: Arms, features: Mapping[str, Values], size: int) -> Floats:
         """Scores by (visitor, arm), for `size` visitors given as columns."""
         mean, variance = self.predict(features, size)[..., arms].astype(float)
         return self._scores(rng, arms, mean, variance)
 
-    def predict(self, features: Mapping[str, Column], size: int) -> Singles:
+    def predict(self, features: Mapping[str, Values], size: int) -> Singles:
         """By (mean or variance, visitor, arm). The highest mean is the choice without exploring."""
         codes = {name: each.codes(features[name]) for name, each in self._encodings.items()}
         gone = {name: np.full(size, code) for name, code in self._gone.items()}
         return self._lookup.predict(codes | gone, size)
 
-    def add_pending(self, arm: int | Arms, count: int | Ints = 1) -> None:
+    def add_pending(self, arm: ArmIndex | Arms, count: int | Ints = 1) -> None:
         """A pending decision says nothing of the mean, but will narrow the doubt about it."""
         trials = self._trials[arm]
         narrowing = (trials / (trials + count)) ** 0.5

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .encoding import Encoding
-from .model import Audience, ContextModel, Table
+from .model import Audience, ContextModel, Effects
 
 FORMAT = 1
 
@@ -48,6 +48,6 @@ def from_bytes(data: bytes) -> ContextModel:
 
     parts = filled(outline)
     parts["encodings"] = {name: Encoding(*each) for name, each in parts["encodings"].items()}
-    parts["tables"] = [Table(*each) for each in parts["tables"]]
+    parts["tables"] = [Effects(*each) for each in parts["tables"]]
     parts["audience"] = Audience(*parts["audience"])
     return ContextModel(**parts)

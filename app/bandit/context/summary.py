@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..beliefs import Arms
-from ..evidence import Floats, Ints
+from ..arrays import Arms, Floats, Ints
 from .families import FAMILIES
 from .lookup import Lookup
 from .model import ContextModel
@@ -33,7 +32,7 @@ class Segment(NamedTuple):
     arms: Estimates
 
 
-class Summary:
+class Predictions:
     """For the arms that `tags` describes. The model must rest on at least one row."""
 
     def __init__(self, model: ContextModel, tags: Tags) -> None:
@@ -63,7 +62,9 @@ class Summary:
         return dict(sorted(gains.items(), key=lambda item: -item[1]))
 
     def segments(self, name: str) -> list[Segment]:
-        """For a category's commonest values, or a number's ranges. KeyError if it is not fitted."""
+        """For a category's commonest values, or a number's ranges. None until it is fitted."""
+        if name not in self._model.encodings:
+            return []
         encoding, audience = self._model.encodings[name], self._model.audience
         cells = encoding.coarse(RANGES if encoding.is_number else MOST_SEGMENTS)
         keys, segments = encoding.keys.tolist(), []

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from ..evidence import Floats, Ints
+from ..arrays import Floats, Ints
 from .encoding import Encoding, smooth_basis
 from .regression import Term
 

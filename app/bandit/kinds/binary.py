@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..arrays import Counts, Floats
+from ..context.families import LOGISTIC
 from ..model import Model, Words
 from ..shapes import BetaShape, Shape
 from .rates import Beta, RateKind, pooled_variance
@@ -12,6 +13,7 @@ from .rates import Beta, RateKind, pooled_variance
 @dataclass(frozen=True)
 class Binary(RateKind):
     name = "binary"
+    family = LOGISTIC
     words = Words(
         goal="Clicks or conversions",
         hint="Each visitor does it, or does not.",

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..arrays import HITS, TOTAL, ArmIndex, Arms, Counts, Floats, Rng, across
 from ..choice import FIRST_TRIES, unobserved_first
+from ..context.families import GAUSSIAN
 from ..estimation.inputs import Assumed, Inputs
 from ..estimation.prior import prior_from_others
 from ..model import Bounds, Kind, Model, Noise, Words
@@ -51,6 +52,7 @@ class Gaussian(Kind):
     prior_sd: float | None = None  # None is a flat prior
 
     name = "gaussian"
+    family = GAUSSIAN
     words = Words(
         goal="A score",
         hint="Any number, such as a rating. Higher is better.",

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import TINY, ArmIndex, Arms, Counts, Floats, Rng, across, ratio
+from ..context.families import LOG_LINEAR
 from ..model import Bounds, Model, Words
 from ..product_shape import ProductShape
 from ..shapes import BetaShape, Shape, gamma_quantile
@@ -71,6 +72,7 @@ class Revenue(RateKind):
     cap: float = inf  # the most that one decision counts for
 
     name = "revenue"
+    family = LOG_LINEAR
     words = Words(
         goal="Revenue",
         hint="Some visitors buy, for different amounts.",

@@ -29,7 +29,7 @@ HORIZON_DECISIONS = 20_000
 
 class Auto(Policy):
     name, title, about = "auto", "Auto", "Automatic (recommended)"
-    needs_fit = True
+    needs_fit = uses_context = True
     fits_from = 200  # two periods
 
     @classmethod

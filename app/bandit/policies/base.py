@@ -18,6 +18,8 @@ class Policy(ABC):
     # Whether it has a `fit`. Without one, a sampler is built anew whenever a count changes.
     needs_fit: ClassVar[bool] = False
     fits_from: ClassVar[int] = 0  # impressions, below which a fit would add nothing
+    # Whether it hands over to the contextual model where visitors differ, or arms have tags.
+    uses_context: ClassVar[bool] = False
     # Whether reports should show the plain posterior, because that is what it draws from.
     textbook: ClassVar[bool] = False
 

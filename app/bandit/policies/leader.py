@@ -8,6 +8,7 @@ import numpy as np
 from ..analysis.report import ranking
 from ..arrays import Arms, Counts, Floats, Rng
 from ..choice import Context
+from ..context.summary import Estimates
 from ..model import Model
 from ..periods import Evidence
 from .base import Policy
@@ -17,8 +18,8 @@ class Leader(Policy):
     needs_fit = True
 
     @classmethod
-    def fit(cls, evidence: Evidence) -> Floats:
-        return ranking(evidence)
+    def fit(cls, evidence: Evidence, modelled: Estimates | None = None) -> Floats:
+        return ranking(evidence, modelled)
 
     def __init__(self, model: Model, counts: Counts, fit: Floats | None = None) -> None:
         if fit is None:  # an untried arm comes last, whatever its prior's mean

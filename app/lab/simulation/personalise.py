@@ -4,18 +4,18 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...bandit.context.families import GAUSSIAN, LOG_LINEAR, LOGISTIC
+from ...bandit.arrays import Floats, Ints
 from ...bandit.context.fit import fit
 from ...bandit.context.model import ContextModel
 from ...bandit.context.sample import Sample, choose_rows
 from ...bandit.context.sampler import ContextSampler
-from ...bandit.estimation import fit as auto
-from ...bandit.evidence import Floats, Ints, Model
+from ...bandit.kinds import KINDS
+from ...bandit.model import Model
+from ...bandit.policies.auto import Auto
 from .ledger import Hits, Ledger
-from .run import ENDING, Regrets
+from .run import ENDING, STEP, Regrets
 from .visitors import Invented, Labelled, Rng, World, draw_world
 
-FAMILIES = {"binary": LOGISTIC, "gaussian": GAUSSIAN, "revenue": LOG_LINEAR}
 # To save time, pending decisions are counted after this many, and plain `auto` shares its draws.
 AT_ONCE, SHARING = 50, 4
 
@@ -59,16 +59,19 @@ class WithContext:
 
     def _fit(self) -> tuple[ContextModel, ContextSampler]:
         world = self.world
-        model = fit(self.log.sample(), FAMILIES[world.kind], world.tags)
+        model = fit(self.log.sample(), KINDS[world.kind].family, world.tags)
         return model, ContextSampler(model, list(world.visitors), world.tags)
 
 
 class WithoutContext:
     def __init__(self, log: Log) -> None:
-        self.log, self.ledger = log, Ledger(Model.plain(log.world.kind, len(log.world.tags)))
+        self.log, self.ledger = (
+            log,
+            Ledger(Model.plain(KINDS[log.world.kind](), len(log.world.tags))),
+        )
 
     def choose(self, rng: Rng, visitors: Ints, arms: Ints) -> Ints:
-        sampler = auto.fit(self.ledger.model, self.ledger.counts, self.ledger.periods)
+        sampler = Auto(self.ledger.model, self.ledger.counts, Auto.fit(self.ledger.evidence))
         chosen = np.empty_like(visitors)
         for first in range(0, len(visitors), SHARING):
             chosen[first : first + SHARING] = arm = int(arms[sampler.draw(rng, arms).argmax()])
@@ -80,6 +83,7 @@ class WithoutContext:
         self.ledger.decide(arm[decided])
         self.ledger.reward(Hits(0 * rewarded, arm[rewarded], rewarded, outcome[rewarded]))
         self.ledger.merge()
+        self.ledger.now += STEP
 
 
 def play(world: World, rng: Rng, context: bool = True) -> Log:

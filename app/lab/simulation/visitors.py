@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...bandit.evidence import Floats, Ints, Kind
+from ...bandit.arrays import Floats, Ints
 
 Rng = np.random.Generator
 # A column for each feature: integers from 1 for a category, floats for a number.
@@ -41,7 +41,7 @@ SHARES = {
 class World:
     """One run, with its luck drawn in advance so that every policy meets the same."""
 
-    kind: Kind
+    kind: str
     visitors: Visitors
     tags: Tags
     means: Floats  # (visitors, arms); NaN while an arm cannot be served
@@ -77,7 +77,7 @@ class Invented:
     arms: int = 6
     groups: int = 0  # values of the arms' one tag; without it each arm is its own group
     decisions: int = 50_000
-    kind: Kind = "binary"
+    kind: str = "binary"
     noise_features: int = 0  # more that mean nothing, and then one unique to each visitor
     lag: float = 0  # mean steps until a reward arrives: exponential, and 4 times this at most
     swing: float = 0  # height of a sine wave that multiplies all means, four times in a run

@@ -9,7 +9,7 @@ from ..schemas.calls import RewardCall, SelectCall
 from ..schemas.errors import NotKnownHere, Problem
 
 MOST_SLOTS = 20
-SELECT_FIELDS = frozenset({"experiment", "slots", "visitor"})
+SELECT_FIELDS = frozenset({"experiment", "slots", "visitor", "context"})
 REWARD_FIELDS = frozenset({"decision", "value"})
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE | re.ASCII)
 

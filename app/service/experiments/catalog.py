@@ -26,7 +26,7 @@ class Catalog:
         return self.by_name[name]
 
     def install(self, updates: Updates) -> set[Experiment]:
-        """Returns the experiments whose counts changed."""
+        """Returns the experiments whose counts or model changed."""
         counted = set()
         if updates.experiments:
             self._install_experiments(updates.experiments)
@@ -36,6 +36,10 @@ class Catalog:
             if experiment := self.by_id.get(counter.experiment):
                 experiment.install_counter(counter)
                 counted.add(experiment)
+        for id, revision in updates.models:
+            if experiment := self.by_id.get(id):
+                experiment.model_revision = revision
+                counted.add(experiment)
         for row in updates.keys:
             self._keyring.install(row)
         return counted
@@ -43,7 +47,9 @@ class Catalog:
     def _install_experiments(self, rows: Sequence[ExperimentRow]) -> None:
         origins_may_shrink = False
         # Tombstones first, since a name may already have been taken again.
-        for id, name, settings, created_at in sorted(rows, key=lambda row: row.name is not None):
+        for id, name, settings, created_at, layouts in sorted(
+            rows, key=lambda row: row.name is not None
+        ):
             known = self.by_id.get(id)
             origins_may_shrink |= bool(known and known.config.origins)
             if name is None:
@@ -54,9 +60,9 @@ class Catalog:
             config = Configuration.from_stored(settings)
             self.origins.update(config.origins)
             if known:
-                known.configure(config)
+                known.configure(config, layouts)
             else:
-                self._add(Experiment(id, name, config, created_at))
+                self._add(Experiment(id, name, config, created_at, layouts))
         if origins_may_shrink:
             self.origins = {o for each in self.by_id.values() for o in each.config.origins}
 

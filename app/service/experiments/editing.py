@@ -13,9 +13,10 @@ from typing import Any, TypeVar
 from ...bandit.kinds import kind_of
 from ...limits import MOST_ARMS
 from ...quoting import quoted
+from ...store.contexts import MOST_LAYOUTS, Layout
 from ...store.engine.transaction import Transaction
 from ...store.queries import definitions
-from ...store.rows import Arm
+from ...store.rows import Arm, ExperimentRow
 from ..runtime.service import Service
 from ..schemas.errors import Problem, invalid, unknown_arm, unknown_experiment
 from ..schemas.specs import (
@@ -29,6 +30,8 @@ from ..schemas.specs import (
 from .state import Experiment
 
 T = TypeVar("T")
+
+MOST_NAMES = 128  # of features, past and present, all of which a fit reads
 
 
 async def create_experiment(service: Service, spec: ExperimentSpec) -> Experiment:
@@ -48,11 +51,12 @@ async def create_experiment(service: Service, spec: ExperimentSpec) -> Experimen
         raise invalid("arms: at least one must not be retired.")
     if config.default_arm is not None and config.default_arm not in names:
         raise _no_such_default(config.default_arm)
+    layouts = _with_layout([], config.features)
 
     def create(transaction: Transaction) -> None:
         if definitions.find_experiment(transaction, spec.name):
             raise Problem("name_taken", f"name: {quoted(spec.name)} is taken. Choose another.")
-        definitions.add_experiment(transaction, id, spec.name, config.model_dump())
+        definitions.add_experiment(transaction, id, spec.name, config.model_dump(), layouts)
         definitions.save_arms(transaction, arms)
 
     service.catalog.created_here.add(id)
@@ -69,7 +73,8 @@ async def change_experiment(service: Service, name: str, patch: ExperimentPatch)
         config.check_stream()
         if patch.default_arm and not definitions.find_arm(transaction, id, patch.default_arm):
             raise _no_such_default(patch.default_arm)
-        definitions.save_settings(transaction, id, config.model_dump())
+        layouts = _with_layout(_row(transaction, name).layouts, config.features)
+        definitions.save_settings(transaction, id, config.model_dump(), layouts)
 
     return (await _edit(service, name, change))[0]
 
@@ -78,8 +83,7 @@ async def delete_experiment(service: Service, name: str) -> None:
     """Frees the name at once. Upkeep removes the rows, a slice at a time."""
 
     def delete(transaction: Transaction) -> None:
-        id, _ = _stored(transaction, name)
-        definitions.leave_tombstone(transaction, id)
+        definitions.leave_tombstone(transaction, _row(transaction, name).id)
 
     await service.writer.run(delete)
 
@@ -129,8 +133,8 @@ async def _edit(
     service: Service, name: str, job: Callable[[Transaction, int, Configuration], T]
 ) -> tuple[Experiment, T]:
     def run(transaction: Transaction) -> tuple[int, T]:
-        id, config = _stored(transaction, name)
-        return id, job(transaction, id, config)
+        row = _row(transaction, name)
+        return row.id, job(transaction, row.id, Configuration.from_stored(row.settings))
 
     id, result = await service.writer.run(run)
     if id not in service.catalog.by_id:  # deleted in the same group
@@ -138,11 +142,30 @@ async def _edit(
     return service.catalog.by_id[id], result
 
 
-def _stored(transaction: Transaction, name: str) -> tuple[int, Configuration]:
+def _row(transaction: Transaction, name: str) -> ExperimentRow:
     found = None if "\0" in name else definitions.find_experiment(transaction, name)
     if found is None:
         raise unknown_experiment(name)
-    return found.id, Configuration.from_stored(found.settings)
+    return found
+
+
+def _with_layout(layouts: list[Layout], features: Layout) -> list[Layout]:
+    """Stored contexts name their layout, so every set of features that there has been is kept."""
+    if not features or features in layouts:
+        return layouts
+    for layout in layouts:
+        for name, type in features.items():
+            if layout.get(name, type) != type:
+                raise invalid(
+                    f"features.{name}: has been a {layout[name]}, and a name's type never changes. "
+                    "Choose another name."
+                )
+    if len({*features}.union(*layouts)) > MOST_NAMES or len(layouts) >= MOST_LAYOUTS:
+        raise invalid(
+            f"features: an experiment can have {MOST_LAYOUTS:,} sets and {MOST_NAMES} names in its "
+            "life. Create a new one."
+        )
+    return [*layouts, features]
 
 
 def _new_arm(experiment: int, position: int, spec: ArmSpec) -> Arm:

@@ -1,6 +1,6 @@
 """One experiment in a worker's memory. Only the change feed alters its definition and counts."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import fields
 
 import numpy as np
@@ -11,16 +11,24 @@ from ...bandit.model import Model
 from ...bandit.policies import POLICIES
 from ...bandit.policies.leader import Leader
 from ...clock import NEVER, SECOND
+from ...store.contexts import Layout
 from ...store.rows import Arm, CounterRow
-from ..learning.learner import Learner
+from ..learning.learner import Described, Learner
 from ..schemas.errors import unknown_arm
 from ..schemas.specs import Configuration
+from .features import Encoder
 
 EVERY_ARM = slice(None)
+NO_FEATURES = Encoder(0, {}, [])
+# Targeted decisions cannot matter while they are this many times fewer than the root of an arm's
+# impressions, which is the scale of its noise. A tester who asks for one arm changes nothing.
+NEGLIGIBLE = 4
 
 
 class Experiment:
-    def __init__(self, id: int, name: str, config: Configuration, created_at: int) -> None:
+    def __init__(
+        self, id: int, name: str, config: Configuration, created_at: int, layouts: list[Layout]
+    ) -> None:
         self.id, self.name, self.created_at = id, name, created_at
         self.kind = kind_of(dict(config.reward))
         self.arms: list[Arm] = []
@@ -29,10 +37,16 @@ class Experiment:
         self.version = 0  # grows with every change to the definition or the counts
         self.edits = 0
         self.learner = Learner()
-        self.configure(config)
+        self.model_revision = 0  # of the newest contextual model that any worker has stored
+        self._unfair: set[int] | None = None  # arms whose counts reflect which visitors they got
+        self.tagged = False
+        self.configure(config, layouts)
 
-    def configure(self, config: Configuration) -> None:
-        self.config = config
+    def configure(self, config: Configuration, layouts: list[Layout]) -> None:
+        self.config, self.layouts = config, layouts
+        self.encoder = (
+            Encoder(self.id, config.features, layouts) if config.features else NO_FEATURES
+        )
         self.window = config.reward_window * SECOND
         self.counts_on_select = int(config.exposure == "select")  # SQLite binds a bool slowly
         self.sequential = config.stream == "sequential"
@@ -51,6 +65,7 @@ class Experiment:
                 model.alpha[at], model.beta[at] = arm.prior["alpha"], arm.prior["beta"]
                 model.own_prior[at] = True
         self.model, self.counts = model, self.copy_counts()
+        self.tagged = any(arm.tags for arm in self.arms)
         self._note_edit()
 
     def install_counter(self, row: CounterRow) -> None:
@@ -60,6 +75,23 @@ class Experiment:
         )
         set_counter(counts, row)
         self.version += 1
+        if row.targeted:
+            self._note_targeting(arm, (NEGLIGIBLE * row.targeted) ** 2 > totals.impressions)
+
+    def _note_targeting(self, arm: int, unfair: bool) -> None:
+        was, self._unfair = self.is_targeted, self._unfair or set()
+        (self._unfair.add if unfair else self._unfair.discard)(arm)
+        if was != self.is_targeted:
+            self._note_edit()
+
+    @property
+    def is_targeted(self) -> bool:
+        """Whether arms have had such unlike visitors that only a model can compare them."""
+        return bool(self._unfair)
+
+    @property
+    def tags(self) -> list[Mapping[str, str]]:
+        return [arm.tags for arm in self.arms]
 
     def _note_edit(self) -> None:
         self.version += 1
@@ -68,7 +100,10 @@ class Experiment:
         self._servable_from = self._servable_until = 0
         policy = POLICIES[self.config.policy]
         self.model.textbook = policy.textbook
-        self.learner.restart(Leader if self.stopped else policy, self.model, self.counts)
+        policy = Leader if self.stopped else policy
+        by_model = policy.uses_context and (self.is_targeted or self.tagged)
+        described = Described(self.encoder.names, self.tags) if by_model else None
+        self.learner.restart(policy, self.model, self.counts, described)
 
     def copy_counts(self) -> Counts:
         copy = Counts.zeros(len(self.arms))

@@ -33,6 +33,7 @@ class ArmView(Tallies):
     state: ArmState
     starts_at: str | None
     ends_at: str | None
+    tags: dict[str, str]
     mean: float | None
     sd: float | None
     alpha: NotRequired[float]
@@ -52,6 +53,7 @@ class Overview(TypedDict):
     origins: list[str]
     state: str
     default_arm: str | None
+    features: dict[str, str]
     created_at: str
     impressions: int
     arm_count: int
@@ -89,6 +91,7 @@ def arm_views(experiment: Experiment, arms: Sequence[Arm]) -> list[ArmView]:
             "state": arm.state,
             "starts_at": None if arm.starts_at is None else to_text(arm.starts_at),
             "ends_at": None if arm.ends_at is None else to_text(arm.ends_at),
+            "tags": arm.tags,
             **kind.tallies(impressions[i], hits[i], totals[i]),
             "mean": known(means[i]),
             "sd": known(sds[i]),

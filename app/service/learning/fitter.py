@@ -2,17 +2,24 @@
 
 import asyncio
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from heapq import nlargest
 from math import sqrt
 from time import monotonic, thread_time
+from typing import Any
 
+from ...bandit.arrays import Floats
+from ...bandit.context.model import ContextModel
+from ...bandit.context.sample import Tags
+from ...bandit.context.summary import Predictions
 from ...bandit.periods import Evidence
-from ...bandit.policies import Policy
+from ...bandit.policies.leader import Leader
 from ...store.engine.session import StorageError
 from ..experiments.state import Experiment
 from .learner import Fitted
 from .period_cache import PeriodCache
+from .trainer import Trainer
 
 log = logging.getLogger("highdraw")
 
@@ -24,8 +31,8 @@ WAIT_PER_SELECT = 0.0002  # seconds of fitting that one item of a batch may wait
 
 
 class Fitter:
-    def __init__(self, period_cache: PeriodCache) -> None:
-        self._period_cache = period_cache
+    def __init__(self, period_cache: PeriodCache, trainer: Trainer) -> None:
+        self._period_cache, self._trainer = period_cache, trainer
         self._stale: set[Experiment] = set()
         self._wake = asyncio.Event()
         self._running: dict[Experiment, asyncio.Task[None]] = {}
@@ -50,7 +57,8 @@ class Fitter:
 
     async def provide(self, experiment: Experiment) -> None:
         """Fit an experiment that has no fit, since it was loaded or edited."""
-        await self._wait_until_current(experiment, monotonic() + FIRST_FIT_SECONDS)
+        if experiment.learner.wants_fit:
+            await self._wait_until_current(experiment, monotonic() + FIRST_FIT_SECONDS)
         if not experiment.learner.in_use:  # lifetime counts will have to do for now
             experiment.learner.sampler()
             self.note_change(experiment)
@@ -88,7 +96,11 @@ class Fitter:
             evidence = await self._period_cache.evidence(experiment, exact=experiment.stopped)
             if edits != experiment.edits or not learner.policy.needs_fit:
                 return
-            fitted = await asyncio.to_thread(_timed_fit, learner.policy, evidence, version)
+            work = partial(learner.policy.fit, evidence)
+            if experiment.stopped and experiment.is_targeted:
+                tags, model = experiment.tags, await self._trainer.current(experiment)
+                work = partial(_rank_by_model, evidence, model, tags)
+            fitted = await asyncio.to_thread(_timed_fit, work, evidence, version)
             if edits == experiment.edits:
                 learner.install(fitted)
                 if version != experiment.version:
@@ -107,8 +119,12 @@ def _staleness(experiment: Experiment) -> float:
     return (experiment.version - fitted.version) / sqrt(1 + fitted.hits)
 
 
-def _timed_fit(policy: type[Policy], evidence: Evidence, version: int) -> Fitted:
+def _rank_by_model(evidence: Evidence, model: ContextModel | None, tags: Tags) -> Floats:
+    return Leader.fit(evidence, Predictions(model, tags).arms() if model else None)
+
+
+def _timed_fit(work: Callable[[], Any], evidence: Evidence, version: int) -> Fitted:
     started = thread_time()
-    result = policy.fit(evidence)
+    result = work()
     seconds = thread_time() - started + READ_SECONDS
     return Fitted(result, version, evidence.counts.hits.sum(), seconds)

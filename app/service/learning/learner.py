@@ -1,12 +1,17 @@
 """The one owner of an experiment's sampler."""
 
 import secrets
+from collections.abc import Sequence
+from math import inf
 from typing import Any, NamedTuple
 
 from ...bandit.arrays import Counts
 from ...bandit.choice import Sampler
+from ...bandit.context.sample import Tags
+from ...bandit.context.sampler import ContextSampler
 from ...bandit.model import Model
 from ...bandit.policies import Policy
+from ...store.queries.models import StoredModel
 
 # A sampler that rests on a fit is slower to build, so it lasts until the hits grow by this share.
 GROWTH = 0.02
@@ -21,6 +26,13 @@ class Fitted(NamedTuple):
     seconds: float = 0
 
 
+class Described(NamedTuple):
+    """What the contextual model needs to know of an experiment in order to serve it."""
+
+    features: Sequence[str]
+    tags: Tags
+
+
 class Learner:
     """Builds the sampler from the counts and the latest fit, and tells it of pending impressions.
 
@@ -29,17 +41,24 @@ class Learner:
 
     __slots__ = (
         *("_counts", "_hits_left", "_impressions_left", "_model", "_pending", "_sampler"),
-        *("draws", "fitted", "in_use", "policy", "seed"),
+        *("described", "draws", "fitted", "context_model", "in_use", "policy", "seed"),
     )
 
     def __init__(self) -> None:
         self._pending: dict[int, int] = {}  # by arm
         self.fitted = Fitted()
+        self.context_model: StoredModel | None = None
         self.seed = secrets.randbits(63) + 1  # the worker seed, so that workers draw differently
         self.draws = 0
 
-    def restart(self, policy: type[Policy], model: Model, counts: Counts) -> None:
-        """After an edit, which the last fit knows nothing of."""
+    def restart(
+        self, policy: type[Policy], model: Model, counts: Counts, described: Described | None
+    ) -> None:
+        """After an edit, which the last fit knows nothing of.
+
+        If `described`, the contextual model serves in the policy's place once there is one.
+        """
+        self.described = described
         self.policy, self._model, self._counts = policy, model, counts
         self.fitted = self.fitted._replace(result=None)
         self.in_use = False
@@ -48,21 +67,33 @@ class Learner:
     @property
     def wants_fit(self) -> bool:
         policy = self.policy
+        if self.described and self.context_model:
+            return False
         return policy.needs_fit and bool(self._counts.impressions.sum() >= policy.fits_from)
 
     def sampler(self) -> Sampler:
         if self._sampler is None:
-            self._sampler = self.policy(self._model, self._counts, self.fitted.result)
-            self.in_use = True
+            self._sampler, self.in_use = self._build(), True
             for arm, count in self._pending.items():
                 self._sampler.add_pending(arm, count)
-            if self.policy.needs_fit:
-                self._impressions_left = max(20, 2 * GROWTH * self._counts.impressions.sum())
-                self._hits_left = GROWTH * self._counts.hits.sum()
         return self._sampler
+
+    def _build(self) -> Sampler:
+        if self.described and self.context_model:
+            self._impressions_left = self._hits_left = inf
+            return ContextSampler(self.context_model.model, *self.described)
+        if self.policy.needs_fit:
+            self._impressions_left = max(20, 2 * GROWTH * self._counts.impressions.sum())
+            self._hits_left = GROWTH * self._counts.hits.sum()
+        return self.policy(self._model, self._counts, self.fitted.result)
 
     def install(self, fitted: Fitted) -> None:
         self.fitted, self._sampler, self.in_use = fitted, None, True
+
+    def install_context_model(self, stored: StoredModel) -> None:
+        self.context_model = stored
+        if self.described:
+            self._sampler = None
 
     def note_counts(self, impressions: float, hits: float) -> None:
         """So many have been added. This keeps the policy learning, however rarely it is fitted."""

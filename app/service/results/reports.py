@@ -1,24 +1,32 @@
 """The report and the history, worked out in a thread so that selects go on."""
 
 import asyncio
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NotRequired
 
 import numpy as np
 from cachetools import LRUCache
 from typing_extensions import TypedDict
 
 from ...bandit.analysis.finality import Finality
-from ...bandit.analysis.report import Summary, summarise
-from ...bandit.arrays import HITS, IMPRESSIONS, TOTAL
+from ...bandit.analysis.report import Summary, contenders, summarise
+from ...bandit.analysis.winner import wins_on_estimates
+from ...bandit.arrays import HITS, IMPRESSIONS, TOTAL, Floats
+from ...bandit.context.summary import Estimates, Predictions
 from ...bandit.periods import Evidence
 from ...clock import Clock, to_text
+from ...quoting import quoted
 from ...store.engine.database import Database
+from ...store.queries.labels import find_labels
 from ...store.queries.periods import read_late_cells
 from ..experiments.state import Experiment
 from ..experiments.views import Tallies, known
 from ..learning.period_cache import PeriodCache
+from ..learning.trainer import Trainer
+from ..schemas.errors import invalid
 from ..schemas.specs import ArmState
+from .segments import FeatureGain, Segments, SegmentView, gains, segment_views
 
 CACHED_ARMS = 50_000
 
@@ -47,7 +55,7 @@ class Winner(TypedDict):
 
 
 class Report(TypedDict):
-    """`adjusted` says that lifetime rates would mislead, so means are compared within periods."""
+    """`adjusted` says that lifetime rates would mislead, so means compare like with like."""
 
     experiment: str
     leader: str | None
@@ -56,6 +64,8 @@ class Report(TypedDict):
     impressions: int
     unrecorded: dict[str, int]
     arms: list[ArmReport]
+    features: list[FeatureGain]
+    segments: NotRequired[list[SegmentView]]
 
 
 class ArmInPeriod(Tallies):
@@ -81,32 +91,108 @@ class HistoryView(TypedDict):
 class Findings(NamedTuple):
     evidence: Evidence
     summary: Summary
+    features: list[FeatureGain]
+    predictions: Predictions | None
+
+
+class _Entry(NamedTuple):
+    basis: object
+    summary: Summary
+    features: list[FeatureGain]
+    predictions: Predictions | None
 
 
 class Reports:
-    def __init__(self, database: Database, period_cache: PeriodCache, clock: Clock) -> None:
-        self._database = database
-        self._period_cache, self._clock = period_cache, clock
+    def __init__(
+        self, database: Database, period_cache: PeriodCache, trainer: Trainer, clock: Clock
+    ) -> None:
+        self._database, self._period_cache = database, period_cache
+        self._trainer, self._clock = trainer, clock
         self._one_at_a_time = asyncio.Lock()  # more threads would only crowd out the event loop
-        self._cache: LRUCache[int, tuple[object, Summary]] = LRUCache(
-            CACHED_ARMS, getsizeof=lambda entry: min(len(entry[1].mean) + 100, CACHED_ARMS)
-        )
+        self._cache: LRUCache[int, _Entry] = LRUCache(CACHED_ARMS, getsizeof=_size)
+        self._settled: LRUCache[object, Estimates | None] = LRUCache(100)
 
     async def findings(self, experiment: Experiment) -> Findings:
+        by_model = experiment.is_targeted or experiment.config.features
+        model = await self._trainer.current(experiment) if by_model else None
         now, version, window = self._clock(), experiment.version, experiment.window
-        served_until, late = experiment.served_until(now), None
+        served_until, late, tags = experiment.served_until(now), None, experiment.tags
         evidence = await self._period_cache.evidence(experiment, exact=True)
         if experiment.config.sticky:
             read = partial(read_late_cells, experiment=experiment.id, arms=len(served_until))
             late = await self._database.read(read)
         finality = Finality(now, window, late)
-        basis = version, served_until.tobytes(), finality.stage(evidence.periods)
+        basis = version, id(model), served_until.tobytes(), finality.stage(evidence.periods)
+
+        def work_out() -> _Entry:
+            predictions = Predictions(model, tags) if model else None
+            modelled = predictions.arms() if predictions and experiment.is_targeted else None
+            summary = summarise(evidence, served_until, finality, modelled)
+            features = gains(experiment, predictions, served_until == np.inf)
+            return _Entry(basis, summary, features, predictions)
+
         async with self._one_at_a_time:
             entry = self._cache.get(experiment.id)
-            if entry is None or entry[0] != basis:
-                summary = await asyncio.to_thread(summarise, evidence, served_until, finality)
-                entry = self._cache[experiment.id] = basis, summary
-        return Findings(evidence, entry[1])
+            if entry is None or entry.basis != basis:
+                entry = self._cache[experiment.id] = await asyncio.to_thread(work_out)
+        summary = entry.summary
+        if summary.modelled and summary.winner is not None:
+            until = contenders(served_until, summary.tried)
+            final = await self._holds_when_settled(
+                experiment, evidence, summary.winner, until, finality
+            )
+            summary = replace(summary, provisional=not final)
+        return Findings(evidence, summary, entry.features, entry.predictions)
+
+    async def segments(
+        self, experiment: Experiment, findings: Findings, feature: str
+    ) -> list[SegmentView]:
+        if feature not in experiment.config.features:
+            declared = ", ".join(experiment.config.features) or "none"
+            raise invalid(
+                f"by: {quoted(feature)} is not among the experiment's features ({declared})."
+            )
+        if findings.predictions is None:
+            return []
+        found = await asyncio.to_thread(findings.predictions.segments, feature)
+        hashes = [each.value for each in found if isinstance(each.value, int)]
+        labels = await self._database.read(
+            partial(find_labels, experiment=experiment.id, hashes=hashes)
+        )
+        tried = findings.summary.tried
+        can_lead = tried & (experiment.served_until(self._clock()) == np.inf)[: len(tried)]
+        return await asyncio.to_thread(segment_views, experiment, Segments(found, labels), can_lead)
+
+    async def _holds_when_settled(
+        self,
+        experiment: Experiment,
+        evidence: Evidence,
+        winner: int,
+        until: Floats,
+        finality: Finality,
+    ) -> bool:
+        """Whether a model's winner wins on the settled log: now and, if sticky, a window ago."""
+        now, window, late = finality
+        for as_of in (now, now - window) if late else (now,):
+            settled = evidence.periods.ends < as_of - window
+            if not settled.any():
+                return False
+            # Fitted again only once the settled part has changed by some hundredths.
+            sizes = np.log1p(abs(evidence.periods.cells[settled].sum(axis=0)).sum(axis=0)) // 0.03
+            since = late and as_of < now and int((late.times > as_of).sum())
+            key = experiment.id, len(until), as_of < now, sizes.tobytes(), since
+            if key not in self._settled:
+                model = await self._trainer.fit(experiment, as_of - window, as_of)
+                predictions = (
+                    Predictions(model, experiment.tags[: len(until)]) if model.rows else None
+                )
+                self._settled[key] = (
+                    await asyncio.to_thread(predictions.arms) if predictions else None
+                )
+            estimates = self._settled[key]
+            if not (estimates and wins_on_estimates(evidence, winner, until, estimates)):
+                return False
+        return True
 
     async def history(self, experiment: Experiment) -> HistoryView:
         return await asyncio.to_thread(
@@ -114,8 +200,12 @@ class Reports:
         )
 
 
+def _size(entry: _Entry) -> int:
+    return min((len(entry.summary.mean) + 100) * (5 if entry.predictions else 1), CACHED_ARMS)
+
+
 def report_view(experiment: Experiment, findings: Findings, unrecorded: dict[str, int]) -> Report:
-    (model, counts, _), summary = findings
+    (model, counts, _), summary = findings.evidence, findings.summary
     tallied = counts.impressions, counts.hits, model.kind.totals(counts)
     beliefs = summary.mean, summary.sd, summary.low, summary.high
     rows = np.transpose([*tallied, *beliefs, summary.prob_best, summary.expected_loss]).tolist()
@@ -146,6 +236,7 @@ def report_view(experiment: Experiment, findings: Findings, unrecorded: dict[str
         "impressions": int(counts.impressions.sum()),
         "unrecorded": unrecorded,
         "arms": arms,
+        "features": findings.features,
     }
 
 

@@ -12,9 +12,11 @@ from ..access.keys import Keyring
 from ..access.rate_limits import RateLimits
 from ..access.tokens import Signer
 from ..experiments.catalog import Catalog
+from ..experiments.features import StoredLabels
 from ..experiments.state import Experiment
 from ..learning.fitter import Fitter
 from ..learning.period_cache import PeriodCache
+from ..learning.trainer import Trainer
 from ..results.reports import Reports
 from ..schemas.errors import unknown_decision
 from ..select.departures import Departures
@@ -33,10 +35,12 @@ class Service:
         self.catalog = Catalog(self.keyring)
         self.writer = Writer(database, clock, self._install, settings.queue_limit)
         self.period_cache = PeriodCache(database, self.writer)
-        self.fitter = Fitter(self.period_cache)
+        self.trainer = Trainer(database, self.writer)
+        self.fitter = Fitter(self.period_cache, self.trainer)
+        self.labels = StoredLabels()
         self.unrecorded = Unrecorded(database, self.writer)
         self.departures = Departures(self.writer)
-        self.reports = Reports(database, self.period_cache, clock)
+        self.reports = Reports(database, self.period_cache, self.trainer, clock)
         self.generators = Generators()
         self.rate_limits = RateLimits(settings)
 
@@ -62,4 +66,5 @@ class Service:
     def _install(self, updates: Updates) -> None:
         for experiment in self.catalog.install(updates):
             self.fitter.note_change(experiment)
+            self.trainer.note_change(experiment)
         self.period_cache.note_growth(filter(None, map(self.catalog.by_id.get, updates.grown)))

@@ -9,6 +9,7 @@ from time import monotonic
 from ...clock import DAY, SECOND
 from ...store.engine.session import StorageError
 from ...store.maintenance import deletion, retention
+from ...store.queries.labels import prune_labels
 from .service import Service
 
 log = logging.getLogger("highdraw")
@@ -29,6 +30,7 @@ class Upkeep:
             _every(0.25, self._merge_periods),
             _every(0.25, self._finish_deletions),
             _every(0, self._service.fitter.refit_stale),
+            _every(0.05, self._service.trainer.keep_up),
             _every(PRUNE_SECONDS, self._prune),
         ]
 
@@ -58,15 +60,25 @@ class Upkeep:
 
     async def _prune(self) -> None:
         service, days = self._service, self._service.settings.retention_days
+        service.labels.clear()  # so that the labels still in use are marked as such
         if days is None:
             return
         for experiment in list(service.catalog.by_id.values()):
             before = self._cautious_now() - max(int(days * DAY), experiment.window)
             is_due = partial(retention.has_decision_before, experiment=experiment.id, before=before)
+            retains = bool(experiment.layouts) or experiment.is_targeted or experiment.tagged
             after = 0 if await service.database.read(is_due) else None
             while after is not None:
-                part = retention.Pruning(experiment.id, experiment.kind, after, before)
+                part = retention.Pruning(experiment.id, experiment.kind, after, before, retains)
                 [after] = await service.writer.submit(retention.prune, [part])
+                await asyncio.sleep(PAUSE_SECONDS)
+            after = 0 if experiment.layouts else None
+            while after is not None:
+                unused_since = before - 2 * PRUNE_SECONDS * SECOND
+                job = partial(
+                    prune_labels, experiment=experiment.id, after=after, before=unused_since
+                )
+                after = await service.writer.run(job)
                 await asyncio.sleep(PAUSE_SECONDS)
 
     def _cautious_now(self) -> int:

@@ -6,7 +6,7 @@ from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
 from ...limits import MOST_ARMS, MOST_SELECTS
-from .fields import Amount, Seed, Text, Time, Visitor, Whole
+from .fields import Amount, Context, Seed, Text, Time, Visitor, Whole
 from .validation import Spec
 
 ArmNames = Annotated[list[Text], Field(max_length=MOST_ARMS, fail_fast=True)]
@@ -16,6 +16,8 @@ class SelectCall(Spec):
     experiment: str
     visitor: Visitor | None = None
     """Who is asking. Stored only as a keyed hash."""
+    context: Context = None
+    """The visitor's value for any of the experiment's `features`."""
     eligible: ArmNames | None = None
     """Choose among these arms only."""
     exclude: ArmNames | None = None

@@ -2,7 +2,7 @@
 
 import re
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from ...clock import to_micros
+from ...files.header import fold
 from ...store.rows import to_json_text
 
 MIB = 1 << 20
@@ -117,6 +118,13 @@ def _origin(value: str) -> str:
     return str(url).removesuffix("/")
 
 
+def _distinct(features: dict[str, str]) -> dict[str, str]:
+    """A file's headings are matched without their case, hyphens and underscores."""
+    if len({fold(name) for name in features}) < len(features):
+        raise ValueError("two names differ only in letter case, - or _. Rename one")
+    return features
+
+
 def _text_schema(longest: int) -> WithJsonSchema:
     return WithJsonSchema({"type": ["string", "integer"], "minLength": 1, "maxLength": longest})
 
@@ -142,3 +150,17 @@ Scale = Annotated[float, Field(ge=1e-50, le=LARGEST)]  # smaller ones underflow 
 Payload = Annotated[Any, AfterValidator(_payload)]
 Url = Annotated[str, AfterValidator(_url)]
 Origin = Annotated[str, AfterValidator(_origin)]
+Features = Annotated[
+    dict[Name, Literal["category", "number"]], Field(max_length=64), AfterValidator(_distinct)
+]
+Tags = Annotated[dict[Name, Text], Field(max_length=16)]
+# Checked against the experiment's features, since a page's mistakes are dropped and not refused.
+Context = Annotated[
+    Any,
+    WithJsonSchema(
+        {
+            "type": ["object", "null"],
+            "additionalProperties": {"type": ["string", "number", "boolean", "null"]},
+        }
+    ),
+]

@@ -3,13 +3,27 @@
 import secrets
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from ...bandit.kinds import KINDS, kind_of
 from ...bandit.policies import POLICIES
 from ...limits import MOST_ARMS
 from .errors import invalid
-from .fields import LARGEST, Name, Origin, Payload, Scale, Seed, Text, Time, Url, Weight, Whole
+from .fields import (
+    LARGEST,
+    Features,
+    Name,
+    Origin,
+    Payload,
+    Scale,
+    Seed,
+    Tags,
+    Text,
+    Time,
+    Url,
+    Weight,
+    Whole,
+)
 from .validation import Spec
 
 if TYPE_CHECKING:
@@ -62,6 +76,8 @@ class ArmFields(Spec):
     state: ArmState = "active"
     starts_at: Time | None = None
     ends_at: Time | None = None
+    tags: Tags = {}  # noqa: RUF012
+    """Arms that share a tag's value learn from each other."""
 
 
 class ArmSpec(ArmFields):
@@ -95,6 +111,8 @@ class Changeable(Spec):
     state: Literal["running", "stopped"] = "running"
     default_arm: Text | None = None
     """Served while stopped, and to sticky visitors while storage is down."""
+    features: Features = {}  # noqa: RUF012
+    """What a `context` may say about a visitor. A name's type never changes."""
 
 
 class Configuration(Changeable):
@@ -150,6 +168,13 @@ class KeySpec(Spec):
     name: Text
     """What the key is for."""
     role: Role
+
+
+class ReportQuery(Spec):
+    model_config = ConfigDict(extra="ignore")
+
+    by: str | None = None
+    """A feature, whose values the report then gives as `segments`."""
 
 
 class Page(Spec):

@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from ...bandit.arrays import Arms
 from ..access import keyless
 from ..access.keyless import KeylessCaller
+from ..experiments.features import Encoded
 from ..experiments.state import EVERY_ARM, Experiment
 from ..runtime.lookup import Lookup
 from ..runtime.service import Service
 from ..schemas.calls import SelectCall
 from ..schemas.errors import NotKnownHere, Problem
-from .draw import UNDRAWN, Pick, candidates_for, check_options, draw, rank
+from .draw import UNDRAWN, Description, Pick, barred_from, candidates_for, check_options, draw, rank
 from .unrecorded import Reason
 
 TURN_SECONDS = 0.005  # how long a batch keeps the event loop at a time
@@ -35,9 +37,12 @@ def pick_now(
         experiment = service.catalog.named(call.experiment)
     if slots or experiment.sequential:
         check_options(experiment, call, slots)
-    arms = candidates_for(experiment, call, service.clock())
+    arms = candidates_for(experiment, call, now := service.clock())
+    encoded, described = experiment.encoder.unknown, None
+    if call.context is not None or call.eligible is not None or call.exclude is not None:
+        encoded, described = _describe(service, experiment, call, arms, now, strict=not caller)
     learner = experiment.learner
-    if not learner.in_use and learner.wants_fit:
+    if not learner.in_use and (learner.wants_fit or learner.described):
         raise NeedsFit(experiment)
     visitor = None if call.visitor is None else service.signer.visitor(experiment.id, call.visitor)
     reason: Reason | None = "stopped" if experiment.stopped else None
@@ -45,7 +50,7 @@ def pick_now(
         available = len(experiment.arms) if isinstance(arms, slice) else len(arms)
         reason = _screen(service, experiment, caller, min(slots or 1, available))
     if experiment.sequential and not reason:
-        return [Pick(experiment, UNDRAWN, arms, visitor, None, False)]
+        return [Pick(experiment, UNDRAWN, arms, visitor, None, False, described)]
 
     sampler = learner.sampler()
     if experiment.stopped:
@@ -55,16 +60,30 @@ def pick_now(
         rng = (
             service.generators.next_of(experiment) if seed is None else np.random.default_rng(seed)
         )
-        chosen = draw(sampler, rng, arms, experiment.config.explore, slots)
+        chosen = draw(sampler, rng, arms, experiment.config.explore, slots, encoded.values)
     held = not reason and experiment.counts_on_select == 1
     # Only the writer needs them later, and a large batch would hold an array for each item.
     candidates = arms if experiment.config.sticky else EVERY_ARM
     picks = []
     for arm in chosen:
-        picks.append(Pick(experiment, arm, candidates, visitor, reason, held))
+        picks.append(Pick(experiment, arm, candidates, visitor, reason, held, described))
         if held:
             learner.hold(arm)
     return picks
+
+
+def _describe(
+    service: Service, experiment: Experiment, call: SelectCall, arms: Arms, now: int, strict: bool
+) -> tuple[Encoded, Description | None]:
+    encoded, barred = experiment.encoder.unknown, None
+    if call.context is not None:
+        encoded = experiment.encoder.encode(call.context, service.labels, strict)
+    if call.eligible is not None or call.exclude is not None:
+        barred = barred_from(experiment, arms, now)
+    if not (encoded.packed or barred):
+        return encoded, None
+    targeted = bool(barred) or experiment.learner.policy.uses_context
+    return encoded, Description(encoded.packed, barred, encoded.new_labels, targeted)
 
 
 def _screen(
@@ -90,6 +109,7 @@ async def pick_when_ready(
         try:
             return await lookup.find(lambda: pick_now(service, call, slots, caller))
         except NeedsFit as need:
+            await service.trainer.provide(need.experiment)
             await service.fitter.provide(need.experiment)
 
 

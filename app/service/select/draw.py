@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from ...bandit.arrays import Arms, Ints
-from ...bandit.choice import Sampler, choose, choose_slate
+from ...bandit.choice import Context, Sampler, choose, choose_slate
 from ...bandit.policies.leader import Leader
+from ...store.contexts import pack_barred
+from ..experiments.features import NewLabel, StoredLabels
 from ..experiments.state import EVERY_ARM, Experiment
 from ..schemas.calls import SelectCall
 from ..schemas.errors import Problem, invalid
@@ -34,6 +36,17 @@ class Pick:
     visitor: int | None
     unrecorded: Reason | None
     held: bool  # whether the learner counts it as a pending impression
+    described: "Description | None" = None
+
+
+@dataclass(slots=True)
+class Description:
+    """What a request said about its visitor, as it is stored."""
+
+    context: bytes | None
+    barred: bytes | None  # the arms that `eligible` or `exclude` ruled out
+    new_labels: Sequence[NewLabel]
+    targeted: bool  # whether the choice depended on either
 
 
 class Generators:
@@ -76,6 +89,11 @@ def candidates_for(experiment: Experiment, call: SelectCall, now: int) -> Arms:
     return arms
 
 
+def barred_from(experiment: Experiment, candidates: Arms, now: int) -> bytes | None:
+    barred = experiment.mask(experiment.servable(now)) & ~experiment.mask(candidates)
+    return pack_barred(barred) if barred.any() else None
+
+
 def _positions(experiment: Experiment, names: list[str], field: str) -> Ints:
     return np.array([experiment.position_of(name, field) for name in names], dtype=np.int64)
 
@@ -89,12 +107,17 @@ def check_options(experiment: Experiment, call: SelectCall, slots: int | None) -
 
 
 def draw(
-    sampler: Sampler, rng: np.random.Generator, arms: Arms, explore: float, slots: int | None
+    sampler: Sampler,
+    rng: np.random.Generator,
+    arms: Arms,
+    explore: float,
+    slots: int | None,
+    context: Context = (),
 ) -> list[int]:
     if slots is None:
-        chosen = [choose(sampler, rng, arms, explore)]
+        chosen = [choose(sampler, rng, arms, explore, context)]
     else:
-        chosen = choose_slate(sampler, rng, arms, explore, slots)
+        chosen = choose_slate(sampler, rng, arms, explore, slots, context)
     return chosen if isinstance(arms, slice) else arms[chosen].tolist()
 
 
@@ -106,8 +129,11 @@ def rank(experiment: Experiment, sampler: Sampler, arms: Arms, slots: int | None
     return draw(Leader(experiment.model, experiment.counts, scores), _SHUFFLER, arms, 0, slots)
 
 
-def release(picks: list[Pick], results: Sequence[Recorded | None]) -> None:
+def release(picks: list[Pick], results: Sequence[Recorded | None], labels: StoredLabels) -> None:
     """The picks are now in the counts, or else never will be."""
     for pick, recorded in zip_longest(picks, results):
+        is_new = bool(recorded and recorded.is_new)
         if pick.held:
-            pick.experiment.learner.release(pick.arm, bool(recorded and recorded.is_new))
+            pick.experiment.learner.release(pick.arm, is_new)
+        if is_new and pick.described and pick.described.new_labels:
+            labels.note(pick.described.new_labels)

@@ -74,7 +74,7 @@ async def select_arms(
             raise
         return await _serve_unrecorded(service, picks, "storage", give_up_at)
     finally:
-        release(picks, recorded)
+        release(picks, recorded, service.labels)
     if recorded[0] is None:
         raise unknown_experiment(call.experiment)
     if recorded[0].is_new:
@@ -93,6 +93,7 @@ async def select_many(service: Service, items: list[Any]) -> list[Choice | Failu
             f"requests: on sequential streams, selects times arms is at most {SEQUENTIAL_DRAWS:,}."
         )
         raise Problem("too_large", f"{detail} Send fewer at a time.")
+    await service.trainer.catch_up(known)
     await service.fitter.catch_up(known, len(items))
     outcomes = await pick_each(service, items)
     picks = [outcome for outcome in outcomes if isinstance(outcome, Pick)]
@@ -103,7 +104,7 @@ async def select_many(service: Service, items: list[Any]) -> list[Choice | Failu
         if due:
             recorded = await service.writer.submit(record_decisions, due)
     finally:
-        release(due, recorded)
+        release(due, recorded, service.labels)
     DECISIONS.inc(sum(result.is_new for result in recorded if result))
     served = [
         Served(pick.experiment.id, pick.visitor, (pick.arm,))

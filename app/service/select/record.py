@@ -1,12 +1,15 @@
 """Turning picks into logged decisions, inside the writer's transaction."""
 
 from collections import defaultdict
+from typing import Any
 
 from ...clock import NEVER
 from ...store.engine.transaction import Transaction
 from ...store.queries import decisions
 from ...store.queries.counters import CounterUpdate
 from ...store.queries.decisions import Decision
+from ...store.queries.labels import save_labels
+from ..experiments.features import NewLabel
 from ..experiments.state import Experiment
 from .draw import UNDRAWN, Pick, Recorded
 from .streams import draw_in_sequence
@@ -25,7 +28,8 @@ def record_decisions(transaction: Transaction, picks: list[Pick]) -> list[Record
         StickyVisitors(transaction, picks) if any(e.config.sticky for e in experiments) else None
     )
     results: list[Recorded | None] = []
-    anonymous, identified, returns, renewed = [], [], [], set()
+    rows: dict[tuple[str, ...], list[tuple[Any, ...]]] = defaultdict(list)
+    anonymous, renewed, new_labels = rows[()], set(), list[NewLabel]()
     for pick in picks:
         experiment, arm, at = pick.experiment, streamed.get(pick, pick.arm), now
         if experiment.id not in alive:
@@ -49,22 +53,33 @@ def record_decisions(transaction: Transaction, picks: list[Pick]) -> list[Record
                 (experiment.id, id, arm, 0, earlier.period, at),
                 earlier.first or earlier.id,
             )
-            returns.append((*row, pick.visitor, first))
+            rows["visitor", "first"].append((*row, pick.visitor, first))
             visitors.note(pick, Decision(*row, first=first))
             results.append(Recorded(id, arm, False))
             continue
         period = counters.admit(experiment.id, len(experiment.arms))
         row = experiment.id, id, arm, experiment.counts_on_select, period, at
-        if pick.visitor is None:
+        if described := pick.described:
+            more = {
+                "visitor": pick.visitor,
+                "context": described.context,
+                "barred": described.barred,
+            }
+            more = {name: value for name, value in more.items() if value is not None}
+            rows[tuple(more)].append((*row, *more.values()))
+            new_labels += described.new_labels
+            counters.targeted[experiment.id, arm] += described.targeted
+        elif pick.visitor is None:
             anonymous.append(row)
         else:
-            identified.append((*row, pick.visitor))
+            rows[("visitor",)].append((*row, pick.visitor))
         results.append(Recorded(id, arm, True))
         if experiment.counts_on_select:
             counters.add_impressions(experiment.id, period, arm, 1)
         if visitors:
             visitors.note(pick, Decision(*row))
-    decisions.add_decisions(transaction, anonymous, identified, returns)
+    decisions.add_decisions(transaction, rows)
+    save_labels(transaction, (new.label for new in new_labels))
     decisions.save_decisions(transaction, renewed)
     counters.flush()
     return results

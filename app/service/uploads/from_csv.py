@@ -6,7 +6,9 @@ from contextlib import contextmanager
 from typing import IO, Any
 
 from ...files import OBSERVATION_COLUMNS, REWARD_COLUMNS, Chunk, Column, FileError, Options, Table
+from ...files.columns import context_columns
 from ...files.errors import MissingColumn
+from ...files.table import contexts_of
 from ...quoting import quoted
 from ..experiments.state import Experiment
 from ..runtime.service import Service
@@ -121,7 +123,8 @@ def _any_takes_clicks(service: Service, tokens: list[Any], names: list[Any], tab
 def _observation_columns(experiment: Experiment) -> list[Column]:
     """A report's other figures, such as the value of its conversions, are ignored."""
     wanted = ("id", "arm", "at", *experiment.kind.observed_fields)
-    return [column for column in OBSERVATION_COLUMNS if column.name in wanted]
+    usual = [column for column in OBSERVATION_COLUMNS if column.name in wanted]
+    return usual + context_columns(experiment.config.features)
 
 
 def _observations(
@@ -129,13 +132,23 @@ def _observations(
 ) -> Iterator[RowBlock]:
     _require(table, "One of them lets a repeat count once.", "at", "id")
     for column in columns:
-        if column.cell_type in ("count", "number"):
+        if column in OBSERVATION_COLUMNS and column.cell_type in ("count", "number"):
             table.require(column.name)
     for chunk in table:
         texts = [_texts(table, chunk, name) for name in ("id", "arm")]
         numbers = [_amounts(table, chunk, name) for name in ("impressions", "successes", "value")]
         replacing = [options.replace] * len(chunk)
-        yield RowBlock(chunk.lines, [*texts, *numbers, *_times(chunk), replacing])
+        yield RowBlock(
+            chunk.lines,
+            [
+                *texts,
+                *numbers,
+                *_times(chunk),
+                replacing,
+                contexts_of(table, chunk),
+                [True] * len(chunk),
+            ],
+        )
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from pydantic import Field
 from ..runtime.service import Service
 from ..schemas.calls import RewardCall
 from ..schemas.errors import Problem, invalid
-from ..schemas.fields import LARGEST, MIB, Amount, Text, Time, Whole
+from ..schemas.fields import LARGEST, MIB, Amount, Context, Text, Time, Whole
 from ..schemas.validation import Spec
 from .receipts import Receipt
 from .run import MOST_ROWS, UploadOptions, UploadType, upload
@@ -17,9 +17,10 @@ from .spool import RowBlock
 
 JSON_BYTES = 16 * MIB
 OPENING = re.compile(rb'\s*+\{\s*+"\w++"\s*+:\s*+\[')
-# Up to 1,000 objects that hold no others, each followed by a comma and one more.
+_NO_OBJECT = rb'[^{}"]++|"(?:[^"\\]++|\\.)*+"'
+# Up to 1,000 rows, each followed by a comma and one more. A row may hold one level of objects.
 FLAT_OBJECTS = re.compile(
-    rb'(?:\s*+\{(?:[^{}"]++|"(?:[^"\\]++|\\.)*+")*+\}\s*+,(?=\s*+\{)){1,1000}+'
+    rb"(?:\s*+\{(?:%s|\{(?:%s)*+\})*+\}\s*+,(?=\s*+\{)){1,1000}+" % (_NO_OBJECT, _NO_OBJECT)
 )
 
 Count = Annotated[int, Field(ge=0, le=int(LARGEST)), Whole]
@@ -29,11 +30,13 @@ class ObservationCall(Spec):
     """Binary rewards take `impressions` and `successes`; the others take one visit's `value`."""
 
     id: Text | None = None
-    """The row counts once per id or, with none, per arm and `at`."""
+    """The row counts once per id or, with none, per arm, `at` and `context`."""
     arm: Text
     impressions: Count | None = None
     successes: Count | None = None
     value: Amount | None = None
+    context: Context = None
+    """What is known of these visitors, by the experiment's `features`."""
     at: Time | None = None
     """When the traffic was served; now, if left out."""
     replace: bool = False
@@ -96,4 +99,4 @@ def _reward(call: RewardCall, options: UploadOptions) -> tuple[Any, ...]:
 
 def _observation(call: ObservationCall, options: UploadOptions) -> tuple[Any, ...]:
     given = call.id, call.arm, call.impressions, call.successes, call.value, call.at
-    return *given, False, call.replace or options.replace
+    return *given, False, call.replace or options.replace, call.context, False

@@ -4,13 +4,16 @@ from collections import Counter
 from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
+from zlib import crc32
 
 from ...quoting import quoted
 from ...store.engine.session import Session
 from ...store.engine.transaction import Transaction
 from ...store.queries import observations
 from ...store.queries.counters import CounterUpdate
+from ...store.queries.labels import save_labels
 from ...store.queries.observations import ArmRef, ObservationRef, Observed
+from ..experiments.features import Encoded, NewLabel, StoredLabels
 from ..experiments.state import Experiment
 from ..rewards.record import Status
 from ..rewards.validate import check_not_future
@@ -18,6 +21,18 @@ from ..schemas.errors import Problem, invalid, unknown_experiment
 
 MOST_IMPRESSIONS = 10**15  # of one arm: floats count exactly to nine times this
 RESTATEMENTS_REMEMBERED = 500_000
+
+
+class Split(NamedTuple):
+    """How a file divides one arm's traffic at one time.
+
+    The same report may come again with more or fewer of its columns read as features. Its rows
+    then have other keys, so a row of the log with no impressions notes the first file's features.
+    """
+
+    whole: str  # the key of a row with no context
+    note: str
+    features: int  # a hash of their names, or 0 if there are none
 
 
 class Observation(NamedTuple):
@@ -28,17 +43,23 @@ class Observation(NamedTuple):
     impressions: int
     value: float  # the successes, when rewards are binary
     replace: bool
+    encoded: Encoded
+    split: Split | None
+
+    def related_keys(self) -> tuple[str, ...]:
+        """Of the stored rows that decide its outcome."""
+        return (self.key, self.split.whole, self.split.note) if self.split else (self.key,)
 
 
 class ObservationValidator:
     """Checks one upload's rows, as far as memory can."""
 
-    def __init__(self, experiment: Experiment) -> None:
-        self._experiment = experiment
+    def __init__(self, experiment: Experiment, labels: StoredLabels) -> None:
+        self._experiment, self._labels = experiment, labels
         self._restated: dict[int, int] = {}
 
     def __call__(self, row: Sequence[Any], now: int) -> Observation:
-        observation = _observation(self._experiment, row, now)
+        observation = _observation(self._experiment, row, now, self._labels)
         if observation.replace:
             self._check_restated_once(observation)
         return observation
@@ -56,8 +77,10 @@ class ObservationValidator:
             )
 
 
-def _observation(experiment: Experiment, row: Sequence[Any], now: int) -> Observation:
-    id, name, impressions, successes, value, at, whole_day, replace = row
+def _observation(
+    experiment: Experiment, row: Sequence[Any], now: int, labels: StoredLabels
+) -> Observation:
+    id, name, impressions, successes, value, at, whole_day, replace, context, from_file = row
     arm = experiment.position_of(name, "arm")
     if id is None and at is None:
         raise invalid("id: an observation needs id or at, so that a repeat counts once.")
@@ -69,8 +92,13 @@ def _observation(experiment: Experiment, row: Sequence[Any], now: int) -> Observ
         impressions, value = experiment.kind.observed(impressions, successes, value)
     except ValueError as error:
         raise invalid(str(error).format(experiment.name)) from None
-    key = f"@{arm} {at}" if id is None else f"#{id}"
-    return Observation(experiment, key, arm, at, impressions, value, replace)
+    encoder, key, split = experiment.encoder, f"@{arm} {at}" if id is None else f"#{id}", None
+    encoded = encoder.unknown if context is None else encoder.encode(context, labels, strict=True)
+    if id is None and from_file and experiment.layouts:
+        split = Split(key, f"?{arm} {at}", crc32(" ".join(sorted(context or ())).encode()))
+    if id is None and encoded.packed:
+        key += f" {encoder.digest(encoded)}"
+    return Observation(experiment, key, arm, at, impressions, value, replace, encoded, split)
 
 
 class ObservationRecorder:
@@ -86,10 +114,10 @@ class ObservationRecorder:
         self._stored: dict[ObservationRef, Observed] = {}
         self._changed: dict[ObservationRef, Observed] = {}
         sources = [transaction, dry_run] if dry_run else [transaction]
+        self._new_labels: list[NewLabel] = []
+        refs = {(row.experiment.id, key) for row in rows for key in row.related_keys()}
         for source in sources:
-            self._stored |= observations.find(
-                source, [(row.experiment.id, row.key) for row in rows]
-            )
+            self._stored |= observations.find(source, list(refs))
         arms = {(row.experiment.id, row.arm) for row in rows}
         arms.update((row.experiment, row.arm) for row in self._stored.values())
         self._impressions: Counter[ArmRef] = Counter(
@@ -98,11 +126,12 @@ class ObservationRecorder:
         self.outcomes = list(map(self._outcome, rows))
 
     def _outcome(self, row: Observation) -> Status | Problem:
-        experiment, key, arm, at, impressions, value, replace = row
+        experiment, key, arm, at, impressions, value, replace, encoded, split = row
         if experiment.id not in self._alive:
             return unknown_experiment(experiment.name)
-        ref = experiment.id, key
-        old = self._changed.get(ref) or self._stored.get(ref)
+        if split and (outcome := self._split_before(row, split)):
+            return outcome
+        ref, old = (experiment.id, key), self._find(experiment, key)
         if old and (old.arm, old.impressions, old.value) == (arm, impressions, value):
             return "duplicate"
         if old and not replace:
@@ -115,8 +144,33 @@ class ObservationRecorder:
             self._impressions[experiment.id, old.arm] -= old.impressions
         # Today's bare date lies ahead, where its period would swallow the day's decisions.
         at = (old.at if old else self._now) if at is None else min(at, self._now)
-        self._changed[ref] = Observed(experiment.id, key, arm, at, impressions, value)
+        self._changed[ref] = Observed(
+            experiment.id, key, arm, at, impressions, value, encoded.packed
+        )
+        self._new_labels += encoded.new_labels
+        if split and split.features and not self._find(experiment, split.note):
+            note = Observed(experiment.id, split.note, arm, at, 0, split.features)
+            self._changed[experiment.id, split.note] = note
         return "counted"
+
+    def _find(self, experiment: Experiment, key: str) -> Observed | None:
+        return self._changed.get((experiment.id, key)) or self._stored.get((experiment.id, key))
+
+    def _split_before(self, row: Observation, split: Split) -> Status | Problem | None:
+        """The outcome of a row whose arm and time an earlier file divided in another way."""
+        note, whole = (
+            self._find(row.experiment, split.note),
+            self._find(row.experiment, split.whole),
+        )
+        if split.features == (note.value if note else 0) or not (note or whole):
+            return None
+        if whole and not note and (whole.impressions, whole.value) == (row.impressions, row.value):
+            return "duplicate"
+        return Problem(
+            "conflict",
+            f"at: {quoted(row.experiment.arms[row.arm].name)} already has traffic for this time, "
+            "from a file with other features. If this is other traffic, give each row an id.",
+        )
 
     def save(self) -> None:
         counters, added = self._counters, sorted(self._changed.values(), key=attrgetter("at"))
@@ -129,6 +183,7 @@ class ObservationRecorder:
             for row in rows:
                 self._count(row, sign)
         observations.save(self._transaction, added)
+        save_labels(self._transaction, (new.label for new in self._new_labels))
         counters.flush()
 
     def save_dry_run(self, dry_run: Session) -> None:
@@ -136,6 +191,10 @@ class ObservationRecorder:
         observations.save_dry_run_impressions(dry_run, self._impressions)
 
     def _count(self, row: Observed, sign: int) -> None:
+        if not row.impressions:
+            return
+        if row.context:
+            self._counters.targeted[row.experiment, row.arm] += sign * row.impressions
         kind, cell = self._kinds[row.experiment], (row.experiment, row.period, row.arm)
         value, times = kind.rewards_in(row.value)
         self._counters.add_impressions(*cell, sign * row.impressions)

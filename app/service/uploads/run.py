@@ -80,7 +80,7 @@ async def upload(
     """If reading `parts` fails, nothing is applied."""
     experiment = await named_experiment(service, options, upload_type)
     if experiment and upload_type == "observations":
-        method = Method(ObservationValidator(experiment), ObservationRecorder)
+        method = Method(ObservationValidator(experiment, service.labels), ObservationRecorder)
     else:
         method = Method(partial(validate_uploaded_reward, service), RewardRecorder)
     with (

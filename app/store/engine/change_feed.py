@@ -20,6 +20,7 @@ class Updates(NamedTuple):
     experiments: Sequence[ExperimentRow] = ()
     arms: Sequence[Arm] = ()
     keys: Sequence[KeyRow] = ()
+    models: Sequence[tuple[int, int]] = ()  # an experiment, and its contextual model's revision
     grown: Collection[int] = ()  # experiments in which this worker has just opened a period
 
 
@@ -34,6 +35,7 @@ _COUNTERS = _changed(tables.counters, COUNTER_COLUMNS)
 _EXPERIMENTS = _changed(tables.experiments, ExperimentRow._fields)
 _ARMS = _changed(tables.arms, ARM_COLUMNS)
 _KEYS = _changed(tables.keys, KeyRow._fields)
+_MODELS = _changed(tables.models, ["experiment", "revision"])
 
 
 def read_updates(session: Session, since: int, revision: int, edited: int) -> Updates:
@@ -47,8 +49,9 @@ def read_updates(session: Session, since: int, revision: int, edited: int) -> Up
     counters = read(_COUNTERS, CounterRow.decode)
     if edited <= since:
         return Updates(revision, counters)
-    experiments = read(_EXPERIMENTS, ExperimentRow.decode)
-    return Updates(revision, counters, experiments, read(_ARMS, Arm.decode), read(_KEYS, KeyRow))
+    experiments, arms = read(_EXPERIMENTS, ExperimentRow.decode), read(_ARMS, Arm.decode)
+    models = session.fetch(_MODELS, [(since,)])
+    return Updates(revision, counters, experiments, arms, read(_KEYS, KeyRow), models)
 
 
 def poll(session: Session, since: int) -> Updates:

@@ -68,11 +68,13 @@ class Session:
             return
         writes = tuple(write for write in writes if write[1]) or writes[:1]
         parts = (f"w{i} AS ({write[0].sql(self.dialect)})" for i, write in enumerate(writes))
-        arrays = [to_json(rows).decode() for _, rows in writes]
+        arrays = [to_json(rows, bytes_mode="hex").decode() for _, rows in writes]
         self.cursor.execute(f"WITH {', '.join(parts)} SELECT", arrays)
 
     def _run_on_json(self, statement: Statement, rows: Rows) -> Any:
-        return self.cursor.execute(statement.sql(self.dialect), (to_json(rows).decode(),))
+        return self.cursor.execute(
+            statement.sql(self.dialect), (to_json(rows, bytes_mode="hex").decode(),)
+        )
 
     def roll_back(self) -> None:
         self._driver.rollback()

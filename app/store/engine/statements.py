@@ -12,6 +12,7 @@ from sqlalchemy import (
     ClauseElement,
     ColumnElement,
     Dialect,
+    LargeBinary,
     Select,
     Subquery,
     Table,
@@ -42,6 +43,18 @@ def _exact(element: exact, compiler: SQLCompiler, **options: Any) -> str:
     return f"nullif(quote({value}), 'NULL')" if compiler.dialect.name == "sqlite" else value
 
 
+class hexadecimal(FunctionElement[Any]):
+    """Bytes for a packed answer. No bytes come as null or as empty text."""
+
+    inherit_cache = True
+
+
+@compiles(hexadecimal)
+def _hexadecimal(element: hexadecimal, compiler: SQLCompiler, **options: Any) -> str:
+    value = compiler.process(element.clauses, **options)
+    return f"hex({value})" if compiler.dialect.name == "sqlite" else f"encode({value}, 'hex')"
+
+
 class Statement:
     def __init__(self, build: Callable[[Dialect], ClauseElement]) -> None:
         self._build = build
@@ -65,14 +78,23 @@ def _given(dialect: Dialect, columns: Sequence[Expression]) -> Subquery:
     else:
         parameter = cast(literal_column("$1"), postgresql.JSONB)
         rows = func.jsonb_array_elements(parameter).table_valued("value")
-        values = [cast(rows.c.value.op("->>")(i), c.type) for i, c in enumerate(columns)]
+        values = [_from_text(rows.c.value.op("->>")(i), c) for i, c in enumerate(columns)]
     return select(*(v.label(c.name) for v, c in zip(values, columns, strict=True))).subquery()
+
+
+def _from_text(text: Expression, like: Expression) -> Expression:
+    return func.decode(text, "hex") if isinstance(like.type, LargeBinary) else cast(text, like.type)
 
 
 def _inputs(dialect: Dialect, columns: Sequence[Expression]) -> dict[str, Expression]:
     if dialect.name == "sqlite":
         return {c.name: literal_column(f"?{i}") for i, c in enumerate(columns, start=1)}
     return dict(_given(dialect, columns).c.items())
+
+
+def scalars(given: Subquery) -> list[Expression]:
+    """The values of the one row that is passed in. A planner can use these as bounds of a key."""
+    return [select(column).scalar_subquery() for column in select(given).cte().c]
 
 
 def lookup(

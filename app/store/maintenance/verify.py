@@ -45,7 +45,9 @@ def _sum_of_log(session: Session, experiment: int, kind: Kind) -> dict[int, Tota
     alike = observations.c.arm, observations.c.value
     observed = select(*alike, func.count(), func.sum(observations.c.impressions))
     for arm, value, times, impressions in session.execute(
-        observed.filter_by(experiment=experiment).group_by(*alike)
+        observed.filter_by(experiment=experiment)
+        .where(observations.c.impressions > 0)
+        .group_by(*alike)
     ):
         value, each = kind.rewards_in(value)
         totals[arm].impressions += int(impressions)

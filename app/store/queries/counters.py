@@ -53,7 +53,10 @@ _COUNTED = ["impressions", "hits"]
 _PERIOD_AT = lookup([periods.c.experiment, periods.c.start], _period_at)
 _SUMS = matching(list(counters.primary_key), [*counters.primary_key, counters.c.sums])
 _ADD_COUNTS = insert(
-    counters, ["experiment", "arm", *_COUNTED, "revision"], add=_COUNTED, replace=["revision"]
+    counters,
+    ["experiment", "arm", *_COUNTED, "targeted", "revision"],
+    add=[*_COUNTED, "targeted"],
+    replace=["revision"],
 )
 _SET_SUMS = update(counters, ["sums"])
 ADD_CELLS, _ADD_PARTS, _ADD_LATE = (
@@ -81,6 +84,7 @@ class CounterUpdate:
         self._found: dict[tuple[int, int], Period | None] = {}
         self._periods: dict[int, dict[int, Period]] = defaultdict(dict)
         self._cells, self._late = _no_cells(), _no_cells()
+        self.targeted: dict[tuple[int, int], int] = defaultdict(int)  # by experiment and arm
         self._late_since: dict[int, int] = {}
         self._amounts: dict[tuple[int, int], list[tuple[tuple[float, ...], int]]] = defaultdict(
             list
@@ -150,7 +154,9 @@ class CounterUpdate:
 
     def flush(self) -> None:
         transaction, revision = self._transaction, self._transaction.revision
-        totals: Cells = defaultdict(lambda: [0, 0])
+        totals: Cells = defaultdict(lambda: [0, 0, 0])
+        for key_of_arm, count in self.targeted.items():
+            totals[key_of_arm][-1] = count
         whole, of_merged = _no_cells(), {}
         for key, cell in self._cells.items():
             experiment, start, arm = key

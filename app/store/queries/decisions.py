@@ -1,8 +1,9 @@
 """The log: decisions, and the events that reward them."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
+from functools import cache
 from itertools import starmap
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from sqlalchemy import BigInteger, Select, Subquery, and_, column, func, select
 
 from ...bandit.model import Kind
 from ..engine.session import Rows, Session
-from ..engine.statements import Statement, exact, insert, lookup, matching, update
+from ..engine.statements import Statement, exact, insert, lookup, matching, scalars, update
 from ..tables import decisions, events
 
 Ref = tuple[int, int]  # experiment and decision
@@ -87,8 +88,7 @@ def _latest(given: Subquery) -> Select[*tuple[Any, ...]]:
 
 
 def _page(given: Subquery) -> Select[*tuple[Any, ...]]:
-    # As scalars, so that the planner sees a range of the key and needs no sort.
-    experiment, after, last = (select(c).scalar_subquery() for c in select(given).cte().c)
+    experiment, after, last = scalars(given)
     wanted = [
         exact(c).label(c.name) if c.name == "value" else c for c in decisions.c[*Logged._fields]
     ]
@@ -98,13 +98,10 @@ def _page(given: Subquery) -> Select[*tuple[Any, ...]]:
 
 _BOUNDS = [column(name, BigInteger) for name in ("experiment", "after", "last")]
 _PAGE = lookup(_BOUNDS, _page, pack=True)
-_NEW = ["experiment", "id", "arm", "seen", "period", "at"]
-_ADD_ANONYMOUS, _ADD_VISITS = insert(decisions, _NEW), insert(decisions, [*_NEW, "visitor"])
 _BY_ID = matching([decisions.c.experiment, decisions.c.id], _DECISION)
 _BY_VISITOR = lookup([decisions.c.experiment, decisions.c.visitor, decisions.c.at], _latest)
 _BY_VISITOR_ON_ARM = lookup(list(decisions.c["experiment", "visitor", "arm"]), _latest)
 _RETURNS = matching([decisions.c.experiment, decisions.c.first], _DECISION)
-_ADD_RETURNS = insert(decisions, [*_NEW, "visitor", "first"])
 _SAVE_LEFT_AT, _SAVE_REWARDS = (update(decisions, [name]) for name in ("left_at", "rewards"))
 _SAVE_DECISIONS = update(decisions, _CHANGING)
 _SAVE_DRY_RUN = insert(
@@ -115,11 +112,18 @@ _BY_DECISION = matching([events.c.experiment, events.c.decision], list(events.c)
 _SAVE_EVENTS = insert(events, _EVENT, replace=["value", "first_value", "corrected_at"])
 
 
-def add_decisions(session: Session, anonymous: Rows, visits: Rows, returns: Rows) -> None:
-    """Apart, because SQLite's driver takes as long over one null as over the rest of a row."""
-    session.write(_ADD_ANONYMOUS, anonymous)
-    session.write(_ADD_VISITS, visits)
-    session.write(_ADD_RETURNS, returns)
+def add_decisions(session: Session, rows: Mapping[tuple[str, ...], Rows]) -> None:
+    """Rows by the columns that they have besides the usual ones.
+
+    They go apart because SQLite's driver takes as long over one null as over the rest of a row.
+    """
+    for more, some in rows.items():
+        session.write(_adding(more), some)
+
+
+@cache
+def _adding(more: tuple[str, ...]) -> Statement:
+    return insert(decisions, ["experiment", "id", "arm", "seen", "period", "at", *more])
 
 
 def find_decisions(session: Session, refs: Iterable[Ref]) -> dict[Ref, Decision]:

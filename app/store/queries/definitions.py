@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import func, select
 
+from ..contexts import Layout
 from ..engine.session import Session
 from ..engine.statements import insert
 from ..engine.transaction import Transaction
@@ -25,18 +26,27 @@ def list_experiments(session: Session) -> list[ExperimentRow]:
     return [ExperimentRow.decode(*row) for row in session.execute(query)]
 
 
-def add_experiment(transaction: Transaction, id: int, name: str, settings: dict[str, Any]) -> None:
-    row = {"id": id, "name": name, "settings": to_json_text(settings)}
+def add_experiment(
+    transaction: Transaction, id: int, name: str, settings: dict[str, Any], layouts: list[Layout]
+) -> None:
+    row = {
+        "id": id,
+        "name": name,
+        "settings": to_json_text(settings),
+        "layouts": to_json_text(layouts),
+    }
     stamps = {"created_at": transaction.now, "revision": transaction.stamp_edit()}
     transaction.execute(experiments.insert(), row | stamps)
 
 
-def save_settings(transaction: Transaction, experiment: int, settings: dict[str, Any]) -> None:
-    _change(transaction, experiment, settings=to_json_text(settings))
+def save_settings(
+    transaction: Transaction, experiment: int, settings: dict[str, Any], layouts: list[Layout]
+) -> None:
+    _change(transaction, experiment, settings=to_json_text(settings), layouts=to_json_text(layouts))
 
 
 def leave_tombstone(transaction: Transaction, experiment: int) -> None:
-    _change(transaction, experiment, name=None, settings="{}")
+    _change(transaction, experiment, name=None, settings="{}", layouts=None)
 
 
 def _change(transaction: Transaction, experiment: int, **values: str | None) -> None:

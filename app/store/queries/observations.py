@@ -18,13 +18,16 @@ class Observed(NamedTuple):
     at: int
     impressions: int
     value: float
+    context: bytes | None = None
     period: int = 0
 
 
 _COLUMNS = [observations.c[name] for name in Observed._fields]
 _BY_KEY = matching(list(observations.primary_key), _COLUMNS)
 _SAVE = insert(
-    observations, Observed._fields, replace=["arm", "at", "impressions", "value", "period"]
+    observations,
+    Observed._fields,
+    replace=["arm", "at", "impressions", "value", "context", "period"],
 )
 _IMPRESSIONS = matching(list(counters.primary_key), [*counters.primary_key, counters.c.impressions])
 _SET_IMPRESSIONS = insert(

@@ -26,7 +26,7 @@ class Readout:
     """Arrays have an entry for each of `arms`. With many arms, build it in a thread."""
 
     def __init__(self, experiment: Experiment, findings: Findings, now: int) -> None:
-        (model, self.counts, self.periods), self.summary = findings
+        (model, self.counts, self.periods), self.summary = findings.evidence, findings.summary
         self.arms = experiment.arms[: len(self.summary.mean)]
         self.now, self._default = now, experiment.config.default_arm
         self.live = np.array([arm.can_be_served(now) for arm in self.arms])

@@ -9,7 +9,7 @@ from highdraw.bandit.context.fit import fit
 from highdraw.bandit.context.sample import CandidateSet, Sample, choose_rows
 from highdraw.bandit.context.sampler import ContextSampler
 from highdraw.bandit.context.serialise import to_bytes
-from highdraw.bandit.context.summary import Summary
+from highdraw.bandit.context.summary import Predictions
 from tests.bandit.context.logs import (
     DESKTOP,
     PHONE,
@@ -41,7 +41,7 @@ def test_it_finds_who_likes_what_and_what_that_is_worth(rng, features, family):
     model = fit(sample, family, TWO)
     assert model.personalises
     assert (favourites(model, features, TWO) == means.argmax(axis=1)).all()
-    summary = Summary(model, TWO)
+    summary = Predictions(model, TWO)
     assert summary.arms().mean == pytest.approx([0.16, 0.14], abs=0.008)
     gains = summary.gains()
     assert next(iter(gains)) == "device"
@@ -62,7 +62,7 @@ def test_what_moves_all_arms_alike_is_no_taste_and_flatters_no_arm(rng, features
     arm = 1 * ((features["device"] == PHONE) ^ (rng.random(SIZE) < 0.1))
     model = fit(logged(rng, features, means, family, arm), family, TWO)
     assert not model.personalises
-    assert Summary(model, TWO).arms().mean == pytest.approx([0.2, 0.2], abs=0.015)
+    assert Predictions(model, TWO).arms().mean == pytest.approx([0.2, 0.2], abs=0.015)
 
 
 def test_a_number_may_matter_in_its_middle_and_by_being_unknown(rng, features):
@@ -71,7 +71,7 @@ def test_a_number_may_matter_in_its_middle_and_by_being_unknown(rng, features):
     means = np.where(likes[:, None], [0.1, 0.25], [0.25, 0.1])
     model = fit(logged(rng, features, means), LOGISTIC, TWO)
     assert (favourites(model, features, TWO) == likes).mean() > 0.93
-    *ranges, unknown = Summary(model, TWO).segments("age")
+    *ranges, unknown = Predictions(model, TWO).segments("age")
     assert (unknown.value, unknown.impressions) == (None, SIZE / 5)
     for segment in ranges:
         low, high = segment.value
@@ -93,7 +93,7 @@ def test_a_feature_unique_to_each_visitor_changes_nothing(rng, features):
     with_id = replace(sample, features=features | {"id": 1 + rng.permutation(SIZE)})
     plain, model = fit(sample, LOGISTIC, TWO), fit(with_id, LOGISTIC, TWO)
     assert model.encodings["id"].size == 1
-    assert (Summary(model, TWO).arms().mean == Summary(plain, TWO).arms().mean).all()
+    assert (Predictions(model, TWO).arms().mean == Predictions(plain, TWO).arms().mean).all()
 
 
 def test_endless_values_are_pooled(rng):
@@ -127,7 +127,7 @@ def test_rewards_on_their_way_are_no_change_and_do_not_count_against_a_new_arm(r
     means = np.where(late[:, None], [0.03, 0.045], [0.2, 0.3])
     model = fit(logged(rng, features, means, arm=late * rng.integers(2, size=SIZE)), LOGISTIC, TWO)
     assert model.since == 0
-    assert Summary(model, TWO).arms().mean.argmax() == 1
+    assert Predictions(model, TWO).arms().mean.argmax() == 1
 
 
 @pytest.mark.parametrize("each_its_own", [False, True])
@@ -141,7 +141,7 @@ def test_arms_are_compared_on_like_requests(rng, each_its_own):
         ids, others = 1 + np.arange(SIZE), rng.integers(2, arms, (SIZE, 3)).tolist()
         sets = {i + 1: CandidateSet([0] * int(hard[i]) + others[i], True) for i in range(SIZE)}
     sample = logged(rng, {}, means, arm=arm, candidates=ids, candidate_sets=sets)
-    small, large = Summary(fit(sample, LOGISTIC, [{}] * arms), [{}] * arms).arms().mean[:2]
+    small, large = Predictions(fit(sample, LOGISTIC, [{}] * arms), [{}] * arms).arms().mean[:2]
     assert large == pytest.approx(0.7, abs=0.02)
     assert small < large - 0.05
 
@@ -158,7 +158,7 @@ def test_an_arm_that_met_only_hard_requests_is_tried_on_easy_ones(rng):
 def test_one_huge_order_decides_nothing(rng, features):
     sample = logged(rng, features, np.tile([0.1, 0.15], (SIZE, 1)), LOG_LINEAR)
     sample.outcome[np.flatnonzero(sample.arm == 0)[0]] = 1e9
-    means = Summary(fit(sample, LOG_LINEAR, TWO), TWO).arms().mean
+    means = Predictions(fit(sample, LOG_LINEAR, TWO), TWO).arms().mean
     assert means == pytest.approx([0.1, 0.15], abs=0.01)
 
 
@@ -166,7 +166,7 @@ def test_one_huge_order_decides_nothing(rng, features):
 def test_gaussian_rewards_may_have_any_scale(rng, features, origin, unit):
     sample = logged(rng, features, by_device(features, [0.2, 0.1], [0.1, 0.2]), GAUSSIAN)
     model = fit(replace(sample, outcome=origin + unit * sample.outcome), GAUSSIAN, TWO)
-    means = (Summary(model, TWO).arms().mean - origin) / unit
+    means = (Predictions(model, TWO).arms().mean - origin) / unit
     assert means == pytest.approx([0.16, 0.14], abs=0.008)
 
 
@@ -179,7 +179,7 @@ def test_a_long_log_is_read_in_part_and_gives_the_same_answer(rng, monkeypatch):
     assert len(rows) == pytest.approx(20_000, rel=0.01)
     assert log.outcome[rows].sum() == 5000
     assert weight.sum() == pytest.approx(400_000 - rows[0], rel=0.01)
-    summary = Summary(fit(replace(log.rows(rows), weight=weight), LOGISTIC, TWO), TWO)
+    summary = Predictions(fit(replace(log.rows(rows), weight=weight), LOGISTIC, TWO), TWO)
     assert summary.arms().mean == pytest.approx([0.022, 0.018], rel=0.06)
     assert summary.gains() == pytest.approx({"device": 0.008, "browser": 0, "age": 0}, abs=0.001)
 
@@ -207,6 +207,6 @@ def test_logs_that_say_nothing_give_finite_scores(rng, family, arms, value, size
     scores = [sampler.draw(rng, slice(None), (0, 9, np.nan, 1e12, -1e12)) for _ in range(200)]
     assert np.isfinite(scores).all()
     if size:
-        assert np.isfinite(Summary(model, tags).arms()).all()
+        assert np.isfinite(Predictions(model, tags).arms()).all()
     else:
         assert len(set(np.argmax(scores, axis=1))) == arms

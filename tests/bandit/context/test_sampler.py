@@ -8,7 +8,7 @@ from highdraw.bandit.context.families import LOGISTIC
 from highdraw.bandit.context.fit import fit
 from highdraw.bandit.context.sampler import ContextSampler
 from highdraw.bandit.context.serialise import from_bytes, to_bytes
-from highdraw.bandit.context.summary import Summary
+from highdraw.bandit.context.summary import Predictions
 from tests.bandit.context.logs import PHONE, logged, visitors
 
 TAGS = [{"colour": "red"}, {"colour": "red"}, {}, {"colour": "blue"}]
@@ -67,7 +67,7 @@ def test_a_model_survives_as_bytes(model, odd_visitors):
     loaded = from_bytes(to_bytes(model))
     scores = [many(ContextSampler(each, NAMES, TAGS), odd_visitors) for each in (model, loaded)]
     assert (scores[0] == scores[1]).all()
-    assert Summary(loaded, TAGS).gains() == Summary(model, TAGS).gains()
+    assert Predictions(loaded, TAGS).gains() == Predictions(model, TAGS).gains()
     with pytest.raises(ValueError, match="format 0"):
         from_bytes(b"[0" + to_bytes(model)[2:])
 

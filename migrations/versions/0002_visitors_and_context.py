@@ -1,4 +1,4 @@
-"""Sticky visitors count once, and merged periods keep their parts."""
+"""Sticky visitors count once, merged periods keep their parts, and decisions have a context."""
 
 import json
 from typing import Any
@@ -14,6 +14,7 @@ HOUR = 3600 * 10**6
 
 def upgrade() -> None:
     _change_schema()
+    _make_room_for_context()
     # An arm's stamp is the time of its last edit, shifted by ten bits.
     _run("UPDATE arms SET paused_at = revision / 1024 WHERE state = 'paused'")
     _place_observations()
@@ -59,6 +60,49 @@ def _change_schema() -> None:
             sa.Column("total", sa.Double(), nullable=False),
             sqlite_with_rowid=False,
         )
+
+
+def _make_room_for_context() -> None:
+    def described() -> list[sa.Column[bytes]]:
+        return [sa.Column(name, sa.LargeBinary()) for name in ("context", "barred")]
+
+    def key(*names: str) -> list[sa.Column[int]]:
+        return [sa.Column(name, sa.BigInteger(), primary_key=True) for name in names]
+
+    op.add_column("experiments", sa.Column("layouts", sa.Text()))
+    op.add_column("arms", sa.Column("tags", sa.Text()))
+    for column in described():
+        op.add_column("decisions", column)
+    op.add_column("observations", sa.Column("context", sa.LargeBinary()))
+    op.create_index("ix_observations_at", "observations", ["experiment", "at"])
+    op.add_column(
+        "counters", sa.Column("targeted", sa.BigInteger(), nullable=False, server_default="0")
+    )
+    op.create_table(
+        "labels",
+        *key("experiment", "hash"),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("used_at", sa.BigInteger(), nullable=False),
+        sa.Column("common", sa.Boolean(), nullable=False),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "retained",
+        *key("experiment", "id"),
+        sa.Column("arm", sa.Integer(), nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.Column("value", sa.Double()),
+        *described(),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "models",
+        *key("experiment"),
+        sa.Column("format", sa.Integer(), primary_key=True),
+        sa.Column("revision", sa.BigInteger(), nullable=False, index=True),
+        sa.Column("claimed_until", sa.BigInteger(), nullable=False),
+        sa.Column("data", sa.LargeBinary()),
+    )
 
 
 def _place_observations() -> None:

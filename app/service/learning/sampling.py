@@ -1,0 +1,84 @@
+"""Gathering the bounded sample of an experiment's log that its contextual model is fitted to."""
+
+import asyncio
+from functools import partial
+
+import numpy as np
+
+from ...bandit.arrays import Floats, Ints
+from ...bandit.context.sample import MOST_ROWS, CandidateSet, Sample, Window
+from ...clock import NEVER
+from ...store.engine.database import Database
+from ...store.queries.samples import (
+    PAGE,
+    SOURCES,
+    Page,
+    Wanted,
+    first_id_from,
+    read_observed,
+    read_page,
+)
+from ..experiments.state import Experiment
+
+BUSIEST_ARMS = 64  # only for these does the fit ask whether a request allowed them
+
+
+async def read_sample(
+    database: Database, experiment: Experiment, arms: int, made_before: int, as_of: int
+) -> Sample:
+    """Of the decisions made before one time, with the rewards that had come by another."""
+    kind, counts = experiment.kind, experiment.counts
+    trials = kind.trials(counts.impressions, counts.hits)
+    left, share = Window.of(counts.impressions.sum(), counts.hits.sum(), trials.sum())
+    wanted = Wanted(experiment.id, kind, experiment.layouts, share, as_of)
+    pages, room, length = list[Page](), 1.2 * MOST_ROWS, PAGE
+    for table in SOURCES:
+        before: int | None = NEVER
+        if made_before < NEVER:
+            find = partial(first_id_from, table=table, experiment=experiment.id, time=made_before)
+            before = await database.read(find)
+        while before is not None and left > 0 and room > 0:
+            read = partial(read_page, table=table, wanted=wanted, before=before, length=length)
+            page, before = await database.read(read)
+            pages.append(page)
+            left, room = left - length * (before is not None), room - len(page.arm)
+            length = min(int(PAGE * length / (len(page.arm) + 1)), 4 * PAGE) + 1
+    whole_log = left > 0 and room > 0
+    since = 0 if whole_log else min(int(page.at.min(initial=NEVER)) for page in pages)
+    pages.append(
+        await database.read(partial(read_observed, wanted=wanted, first=since, before=made_before))
+    )
+    return await asyncio.to_thread(_joined, pages, arms)
+
+
+def _joined(pages: list[Page], arms: int) -> Sample:
+    def whole(field: str) -> Floats | Ints:
+        return np.concatenate([getattr(page, field) for page in pages])
+
+    at, arm, weight = whole("at"), whole("arm").astype(np.int64), whole("weight").astype(float)
+    features = {
+        name: np.concatenate([page.features[name] for page in pages]) for name in pages[0].features
+    }
+    # Rows of one moment, such as a day's observations, share a position and so a period.
+    _, moment = np.unique(at, return_inverse=True)
+    position = np.append(0, np.bincount(moment, weight).cumsum())[moment].astype(np.int64)
+    barred = [bits for page in pages for bits in page.barred]
+    sets = (
+        _candidate_sets(barred, np.bincount(arm, minlength=arms)[:arms])
+        if any(barred)
+        else (None, {})
+    )
+    sample = Sample(arm, whole("outcome").astype(float), weight, position, features, *sets)
+    # Another worker may just have added an arm, and a return may have come to nothing.
+    return sample.rows(np.flatnonzero((arm < arms) & (weight > 0)))
+
+
+def _candidate_sets(barred: list[int], rows_by_arm: Ints) -> tuple[Ints, dict[int, CandidateSet]]:
+    busiest = np.argsort(-rows_by_arm, kind="stable")[:BUSIEST_ARMS].tolist()
+    mask, ids = sum(1 << arm for arm in busiest), {0: 0}
+    candidates = [ids.setdefault(bits & mask, len(ids)) for bits in barred]
+    sets = {
+        id: CandidateSet([arm for arm in busiest if bits >> arm & 1], excluded=True)
+        for bits, id in ids.items()
+    }
+    return np.array(candidates), sets

@@ -1,0 +1,186 @@
+"""Keeping contextual models current. One worker fits each new one, and the others load it."""
+
+import asyncio
+import logging
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from time import monotonic
+from weakref import WeakKeyDictionary
+
+from ...bandit.context.fit import fit
+from ...bandit.context.model import ContextModel
+from ...bandit.context.sample import MOST_ROWS
+from ...clock import NEVER, SECOND
+from ...store.engine.database import Database
+from ...store.engine.session import StorageError
+from ...store.engine.writer import Writer
+from ...store.queries import models
+from ...store.queries.models import Seen, StoredModel
+from ..experiments.state import Experiment
+from .sampling import read_sample
+
+log = logging.getLogger("highdraw")
+
+# After a fit comes a rest of so many times its length. A young model has far more to learn.
+YOUNG_REST, REST = 3, 15
+YOUNG_ROWS = 0.6 * MOST_ROWS
+CLAIM = 30 * SECOND
+LOAD_SECONDS = 0.3  # longest that a select waits for a stored model
+CATCH_UP_SECONDS = 1.0  # longest that a batch waits for a fit that is due
+SMALL_CHANGE_SECONDS = 60.0  # after which any change at all makes a fit due
+QUICK_ROWS = 5000  # so small a model is fitted again for every report that it would change
+
+
+@dataclass(slots=True)
+class _State:
+    installed_at: float = 0.0
+    edits: int = -1
+    task: asyncio.Task[None] | None = None
+
+
+class Trainer:
+    def __init__(self, database: Database, writer: Writer) -> None:
+        self._database, self._writer = database, writer
+        self._states: WeakKeyDictionary[Experiment, _State] = WeakKeyDictionary()
+        self._changed: dict[Experiment, None] = {}  # in the order of their first change
+        self._rest_until = 0.0
+        self._one_at_a_time = asyncio.Lock()  # each fit holds its whole sample in memory
+
+    def note_change(self, experiment: Experiment) -> None:
+        if experiment.learner.described:
+            self._changed[experiment] = None
+
+    async def keep_up(self) -> None:
+        """Load the models that other workers have fitted, and fit those that are due."""
+        for experiment in list(self._changed):
+            await self._load(experiment)
+            if not self._is_behind(experiment):
+                self._changed.pop(experiment, None)
+            elif self._is_due(experiment) and monotonic() > self._rest_until:
+                self._changed.pop(experiment, None)
+                self._start(experiment)
+                self._changed[experiment] = None  # at the back, so that all get their turn
+                self._rest_until = float("inf")  # until the fit sets it
+
+    async def provide(self, experiment: Experiment) -> None:
+        """Before an experiment's first select since it was loaded or edited."""
+        if experiment.learner.described:
+            with suppress(StorageError, TimeoutError):
+                await asyncio.wait_for(self._load(experiment), LOAD_SECONDS)
+            self.note_change(experiment)
+
+    async def catch_up(self, experiments: Iterable[Experiment]) -> None:
+        """Before a batch, which would otherwise learn a step late while there is most to learn."""
+        deadline = monotonic() + CATCH_UP_SECONDS
+        for experiment in experiments:
+            learner = experiment.learner
+            if not learner.described or self._writer.failing or monotonic() > deadline:
+                continue
+            await self.provide(experiment)
+            young = not learner.context_model or learner.context_model.model.rows < YOUNG_ROWS
+            if young and self._is_due(experiment):
+                await asyncio.wait([self._start(experiment)], timeout=deadline - monotonic())
+
+    async def current(self, experiment: Experiment) -> ContextModel | None:
+        """For a report. None until there is something to fit."""
+        await self._load(experiment)
+        for _ in range(2):  # a fit that is under way may have begun too early
+            stored = experiment.learner.context_model
+            quick = stored and stored.model.rows < QUICK_ROWS and self._is_behind(experiment)
+            if not stored or quick or (self._is_due(experiment) and self._is_rested(stored)):
+                await asyncio.wait(
+                    [self._start(experiment, even_if_claimed=not stored or bool(quick))]
+                )
+        stored = experiment.learner.context_model
+        if stored is None:
+            raise StorageError("the contextual model could not be fitted")
+        return stored.model if stored.model.rows else None
+
+    async def fit(
+        self, experiment: Experiment, made_before: int = NEVER, as_of: int = NEVER
+    ) -> ContextModel:
+        async with self._one_at_a_time:
+            tags = experiment.tags
+            sample = await read_sample(self._database, experiment, len(tags), made_before, as_of)
+            return await asyncio.to_thread(fit, sample, experiment.kind.family, tags)
+
+    def _is_rested(self, stored: StoredModel) -> bool:
+        return stored.model.rows < YOUNG_ROWS or monotonic() > self._rest_until
+
+    def _is_behind(self, experiment: Experiment) -> bool:
+        stored, state = experiment.learner.context_model, self._states.get(experiment)
+        return not stored or stored.seen != _seen(experiment) or _was_edited(experiment, state)
+
+    def _is_due(self, experiment: Experiment) -> bool:
+        stored, state = experiment.learner.context_model, self._states.get(experiment)
+        if stored is None or state is None or _was_edited(experiment, state):
+            return True
+        then, now = stored.seen, _seen(experiment)
+        if monotonic() - state.installed_at > SMALL_CHANGE_SECONDS:
+            return then != now
+        # Corrections can change the total and leave the number of hits alone.
+        corrected = abs(now.total - then.total) * then.hits / (abs(then.total) or 1)
+        rewards = abs(now.hits - then.hits) or min(corrected, then.hits)
+        return stored.model.is_due(int(now.impressions - then.impressions), int(rewards))
+
+    def _start(self, experiment: Experiment, even_if_claimed: bool = False) -> asyncio.Task[None]:
+        state = self._states.setdefault(experiment, _State())
+        if state.task is None:
+            state.task = asyncio.create_task(self._train(experiment, state, even_if_claimed))
+        return state.task
+
+    async def _train(self, experiment: Experiment, state: _State, even_if_claimed: bool) -> None:
+        started, rest = monotonic(), 0.1
+        try:
+            known = experiment.learner.context_model
+            claim = partial(models.claim_model, experiment=experiment.id, span=CLAIM)
+            mine = await self._writer.run(partial(claim, revision=known.revision if known else 0))
+            if mine or even_if_claimed:
+                edits, seen = experiment.edits, _seen(experiment)
+                model = await self.fit(experiment)
+                revision = (
+                    await self._save(experiment, model, seen) if mine else experiment.model_revision
+                )
+                self._install(experiment, StoredModel(model, seen, revision), edits)
+                rest = (monotonic() - started) * (YOUNG_REST if model.rows < YOUNG_ROWS else REST)
+        except StorageError:
+            rest = 1.0
+        except Exception:
+            log.exception("Could not fit %s, which goes on with its last model", experiment.name)
+            rest = 10.0
+        finally:
+            state.task, self._rest_until = None, monotonic() + rest
+
+    async def _save(self, experiment: Experiment, model: ContextModel, seen: Seen) -> int:
+        data = await asyncio.to_thread(models.encode_model, model, seen)
+        categories = (each.keys for each in model.encodings.values() if not each.is_number)
+        hashes = [hash for keys in categories for hash in keys.tolist()]
+        return await self._writer.run(
+            partial(models.save_model, experiment=experiment.id, data=data, hashes=hashes)
+        )
+
+    async def _load(self, experiment: Experiment) -> None:
+        def known() -> int:
+            return stored.revision if (stored := experiment.learner.context_model) else 0
+
+        if experiment.model_revision > known():
+            found = await self._database.read(partial(models.read_model, experiment=experiment.id))
+            if found and found.revision > known():
+                self._install(experiment, found, experiment.edits)
+
+    def _install(self, experiment: Experiment, stored: StoredModel, edits: int) -> None:
+        state = self._states.setdefault(experiment, _State())
+        state.installed_at, state.edits = monotonic(), edits
+        experiment.learner.install_context_model(stored)
+
+
+def _seen(experiment: Experiment) -> Seen:
+    counts = experiment.counts
+    sums = counts.impressions, counts.hits, experiment.kind.totals(counts)
+    return Seen(*(float(each.sum()) for each in sums))
+
+
+def _was_edited(experiment: Experiment, state: _State | None) -> bool:
+    return state is None or state.edits != experiment.edits
