@@ -23,7 +23,7 @@ from typing import Any
 import click
 import httpx
 
-from highdraw.bandit.periods import most_periods
+from highdraw.bandit.merging import most_periods
 from highdraw.clock import DAY, system_clock, to_text
 from highdraw.lab.server import Server
 

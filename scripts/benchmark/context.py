@@ -13,13 +13,13 @@ from pathlib import Path
 
 import numpy as np
 
+from highdraw.bandit.arrays import Floats
 from highdraw.bandit.context.families import LOGISTIC
 from highdraw.bandit.context.fit import fit
 from highdraw.bandit.context.sample import Sample, choose_rows
 from highdraw.bandit.context.sampler import ContextSampler
 from highdraw.bandit.context.serialise import from_bytes, to_bytes
 from highdraw.bandit.context.summary import Predictions
-from highdraw.bandit.arrays import Floats
 from highdraw.lab.simulation.personalise import play, simulate
 from highdraw.lab.simulation.visitors import DATA_SETS, INVENTED, draw_world, labelled
 
