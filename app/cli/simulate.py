@@ -5,7 +5,7 @@ import sys
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,9 +15,25 @@ from .common.options import items_of, plot_option
 if TYPE_CHECKING:
     from ..lab.simulation.results import Comparison
     from ..lab.simulation.scenarios import Scenario
+    from ..lab.simulation.visitors import Invented, Labelled
+
+    AnyScenario = Scenario | Invented | Labelled
 
 CLICK_SCENARIOS = ("ads", "headlines", "pair", "many", "delay", "churn", "drift", "swing")
+CONTEXT_SCENARIOS = (
+    "segments",
+    "useless",
+    "pages",
+    "ages",
+    "crossed",
+    "catalog",
+    "shuttle",
+    "letters",
+)
+VARIANTS = ("delay", "swing", "churn", "drift", "revenue", "gaussian")
 NAMES = (*CLICK_SCENARIOS, "days", "restaurants", "scores", "pricing", "price-list")
+CONTEXT_NAMES = (*CONTEXT_SCENARIOS, "useless-wide", *(f"segments-{each}" for each in VARIANTS))
+GROUPS = {"clicks": CLICK_SCENARIOS, "context": CONTEXT_SCENARIOS}
 HEADLINES_FILE = "upworthy_headline_tests.csv"
 MOST_BATCH = 100_000
 
@@ -46,7 +62,9 @@ def _numbers(
 
 
 @click.command()
-@click.argument("names", nargs=-1, type=click.Choice([*NAMES, "clicks"]), metavar="[SCENARIO]...")
+@click.argument(
+    "names", nargs=-1, type=click.Choice([*NAMES, *CONTEXT_NAMES, *GROUPS]), metavar="[SCENARIO]..."
+)
 @click.option("--policies", default="thompson,auto", callback=_policies, help="What to compare.")
 @click.option("--rates", callback=partial(_numbers, 0, 1), help="Your own, as in 0.05,0.04.")
 @click.option("--means", callback=partial(_numbers, -1e12, 1e12), help="Your own Gaussian means.")
@@ -67,7 +85,7 @@ def _numbers(
     envvar="HIGHDRAW_TEST_DATA",
     show_envvar=True,
     type=click.Path(exists=True, path_type=Path),
-    help=f"{HEADLINES_FILE}, or its folder.",
+    help=f"The folder with {HEADLINES_FILE}, shuttle.csv and letters.csv.",
 )
 @plot_option("Draw the regret over time.")
 @click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
@@ -93,6 +111,8 @@ def simulate(
       churn, drift, swing, or clicks for all eight; and days, a fast swing
     For Gaussian rewards: restaurants, scores
     For revenue: pricing, price-list
+    With context: segments, useless, pages, ages, crossed, catalog, shuttle,
+      letters, or context for all eight; and variants such as segments-drift
     """
     from ..lab.simulation import results
 
@@ -101,11 +121,13 @@ def simulate(
     if not scenarios:
         sys.exit(1)
     for name, scenario in scenarios.items():
-        if "gaussian" in policies and scenario.kind.name != "revenue":
+        kind = scenario.kind if isinstance(scenario.kind, str) else scenario.kind.name
+        if "gaussian" in policies and kind != "revenue":
             raise click.UsageError(f"The policy gaussian is for revenue, which {name} has not.")
-        scenarios[name] = replace(
-            scenario, runs=runs or scenario.runs, lag=scenario.lag if lag is None else lag
-        )
+        if lag is not None and not hasattr(scenario, "lag"):
+            raise click.UsageError(f"--lag does not go with {name}.")
+        given: dict[str, Any] = {"runs": runs, "lag": lag}
+        scenarios[name] = replace(scenario, **{k: v for k, v in given.items() if v is not None})
     comparisons = _compare(scenarios, policies, seed)
     summary = results.summarise(comparisons, seed)
     if as_json:
@@ -125,7 +147,7 @@ def _own_scenario(
     sigma: float | None,
     decisions: int | None,
     batch: int | None,
-) -> dict[str, "Scenario"]:
+) -> dict[str, "AnyScenario"]:
     from ..lab.simulation.scenarios import given
 
     if rates and means:
@@ -141,12 +163,22 @@ def _own_scenario(
     return {"yours": given(rates or means, (sigma or 1.0) if means else None, decisions, batch)}
 
 
-def _named_scenarios(names: tuple[str, ...], data: Path | None) -> dict[str, "Scenario"]:
+def _named_scenarios(names: tuple[str, ...], data: Path | None) -> dict[str, "AnyScenario"]:
     from ..files import FileError
     from ..lab.simulation.scenarios import SCENARIOS, headlines
+    from ..lab.simulation.visitors import DATA_SETS, INVENTED, labelled
 
-    wanted = [each for name in names for each in (CLICK_SCENARIOS if name == "clicks" else [name])]
-    known = dict(SCENARIOS)
+    wanted = [each for name in names for each in GROUPS.get(name, [name])]
+    known: dict[str, AnyScenario] = {**SCENARIOS, **INVENTED}
+    for name in (name for name in DATA_SETS if name in wanted):
+        if data and (data / f"{name}.csv").is_file():
+            try:
+                known[name] = labelled(name, data)
+            except (KeyError, ValueError):
+                needs = f"a column {DATA_SETS[name][1]} and others of numbers"
+                raise click.ClickException(f"{name}.csv needs {needs}.") from None
+        else:
+            click.echo(f"Skipped: {name} needs {name}.csv; see --data.", err=True)
     if "headlines" in wanted:
         path = data / HEADLINES_FILE if data and data.is_dir() else data
         if path and path.exists():
@@ -161,19 +193,25 @@ def _named_scenarios(names: tuple[str, ...], data: Path | None) -> dict[str, "Sc
 
 
 def _compare(
-    scenarios: dict[str, "Scenario"], policies: list[str], seed: int
+    scenarios: dict[str, "AnyScenario"], policies: list[str], seed: int
 ) -> list["Comparison"]:
     from rich.console import Console
     from rich.progress import Progress
 
+    from ..lab.simulation import personalise, run
     from ..lab.simulation.results import Comparison
-    from ..lab.simulation.run import simulate as run
+    from ..lab.simulation.scenarios import Scenario
+
+    def play(scenario: "AnyScenario", policy: str) -> run.Regrets:
+        if isinstance(scenario, Scenario):
+            return run.simulate(scenario, policy, seed, advance)
+        return personalise.simulate(scenario, policy, seed, advance)
 
     total = len(policies) * sum(scenario.runs * scenario.steps for scenario in scenarios.values())
     quiet = not sys.stderr.isatty()
     with Progress(console=Console(stderr=True), transient=True, disable=quiet) as progress:
         advance = partial(progress.advance, progress.add_task("Simulating", total=total))
         return [
-            Comparison(name, scenario, {p: run(scenario, p, seed, advance) for p in policies})
+            Comparison(name, scenario, {p: play(scenario, p) for p in policies})
             for name, scenario in scenarios.items()
         ]

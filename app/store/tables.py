@@ -208,6 +208,7 @@ cells = _of_experiment("cells", *_cells())
 # The cells that merged periods were made of. Late rewards go to both tables.
 parts = _of_experiment("parts", *_cells())
 # What sticky visitors added to old periods during the last reward window, and by when.
+# Rows at NEVER stay: they hold what was earned on visits after a rival arm had stopped.
 late_cells = _of_experiment("late_cells", Column("at", BigInteger, primary_key=True), *_cells())
 
 merged = _of_experiment(

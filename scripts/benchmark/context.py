@@ -40,7 +40,8 @@ def regret(given: argparse.Namespace) -> None:
     for name in given.scenarios or [*INVENTED, *(DATA_SETS if given.data else ())]:
         scenario = labelled(name, given.data) if name in DATA_SETS else INVENTED[name]
         ours, plain = (
-            simulate(scenario, given.runs, on, given.seed).regrets for on in (True, False)
+            simulate(replace(scenario, runs=given.runs), policy, given.seed).regrets
+            for policy in ("auto", "no-context")
         )
         ratio = ours.mean() / plain.mean()
         error = (ours - ratio * plain).std(ddof=1) / np.sqrt(given.runs) / plain.mean()

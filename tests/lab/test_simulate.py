@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from highdraw.bandit.policies import POLICIES
-from highdraw.cli.simulate import NAMES
+from highdraw.cli.simulate import CONTEXT_NAMES, NAMES
 from highdraw.cli.simulate import simulate as command
 from highdraw.lab.simulation.run import simulate
 from highdraw.lab.simulation.scenarios import (
@@ -20,6 +20,7 @@ from highdraw.lab.simulation.scenarios import (
     fixed,
     headlines,
 )
+from highdraw.lab.simulation.visitors import DATA_SETS, INVENTED
 
 PAGE = (Path(__file__).parents[2] / "docs" / "auto.md").read_text(encoding="utf-8")
 BRIEF = "--rates 0.5,0.1 --decisions 20 --runs 2"
@@ -163,6 +164,7 @@ def test_real_headlines_have_a_few_percent_of_clicks(test_data):
 def test_every_scenario_can_be_named_and_is_in_the_docs():
     assert set(NAMES) == {*SCENARIOS, "headlines"}
     assert all(f"| `{name}` |" in PAGE for name in NAMES)
+    assert set(CONTEXT_NAMES) == {*INVENTED, *DATA_SETS}
 
 
 def test_the_documented_commands_parse():
@@ -170,3 +172,12 @@ def test_the_documented_commands_parse():
     assert commands
     for arguments in commands:
         command.make_context("simulate", shlex.split(arguments))
+
+
+def test_context_is_compared_with_policies_that_ignore_it(monkeypatch):
+    monkeypatch.setitem(INVENTED, "ages", replace(INVENTED["ages"], decisions=20_000))
+    result = run("ages shuttle --runs 2 --policies thompson,no-context,auto --json")
+    assert "Skipped: shuttle needs shuttle.csv" in result.stderr
+    (scenario,) = json.loads(result.stdout)["scenarios"]
+    regrets = {name: figures["regret"] for name, figures in scenario["policies"].items()}
+    assert regrets["auto"] < 0.8 * min(regrets["thompson"], regrets["no-context"])

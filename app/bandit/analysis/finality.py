@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -13,12 +13,26 @@ LOOKS_PER_WINDOW = 8
 
 
 class LateCells(NamedTuple):
-    """What sticky visitors added during the last window, over a window after their first visit."""
+    """Some of what sticky visitors added to the periods of their first visits."""
 
     times: Ints
     periods: Ints  # the start of the period that each belongs to, which may since have merged
     arms: Ints
     cells: Floats  # (entries, 3)
+
+    def take(self, which: Flags) -> Self:
+        return type(self)(
+            self.times[which], self.periods[which], self.arms[which], self.cells[which]
+        )
+
+    def undo(self, periods: Periods) -> Periods:
+        """The periods without these. They are the same object if there are none."""
+        if not len(self.times):
+            return periods
+        holders = periods.starts.searchsorted(self.periods, side="right") - 1
+        cells = periods.cells.copy()
+        np.subtract.at(cells, (holders, self.arms), self.cells)
+        return replace(periods, cells=cells)
 
 
 class Finality(NamedTuple):
@@ -29,19 +43,16 @@ class Finality(NamedTuple):
 
     now: int
     window: int
-    late: LateCells | None = None  # for a sticky experiment
+    late: LateCells | None = None  # if sticky: added in the last window, over a window late
+    # What sticky visitors earned on visits after some arm of their time had stopped.
+    unmatched: LateCells | None = None
 
     def looks(self, periods: Periods) -> Iterator[tuple[Periods, Flags]]:
         """The periods as they stood at each time that matters, and which were settled by then."""
         for then in self._times():
             settled = periods.ends < then - self.window
-            if self.late is None or not (since := self.late.times > then).any() or then == self.now:
-                yield periods, settled
-                continue
-            holders = periods.starts.searchsorted(self.late.periods[since], side="right") - 1
-            cells = periods.cells.copy()
-            np.subtract.at(cells, (holders, self.late.arms[since]), self.late.cells[since])
-            yield replace(periods, cells=cells), settled
+            late = None if then == self.now else self.late
+            yield late.take(late.times > then).undo(periods) if late else periods, settled
 
     def stage(self, periods: Periods) -> tuple[int, ...]:
         """Changes whenever the mere passing of time changes the `looks`."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import TINY, Flags, Floats, Ints, ratio
-from ..comparisons import timing_misleads
+from ..comparisons import MATTERS, timing_misleads
 from ..context.summary import Estimates
 from ..estimation.fit import Fit, fit_periods
 from ..model import Belief
@@ -14,7 +14,7 @@ from ..periods import Evidence
 from ..shapes import Shape
 from .chances import chances_of_best
 from .finality import Finality
-from .winner import verdict, wins_on_estimates
+from .winner import missed, verdict, wins_on_estimates
 
 BARELY = 10  # an arm is barely tried beside one with so many times its trials
 
@@ -72,7 +72,7 @@ class _Beliefs(NamedTuple):
 def _believe(evidence: Evidence, modelled: Estimates | None) -> _Beliefs:
     (model, counts, _), kind = evidence, evidence.model.kind
     fair = modelled or fit_periods(evidence)
-    adjusted = not isinstance(fair, Fit) or fair.since > 0 or timing_misleads(evidence)
+    adjusted = not isinstance(fair, Fit) or fair.since > 0 or _timing_matters(evidence, fair)
     lifetime = (kind.posterior if model.textbook else kind.learned_posterior)(model, counts)
     trials, means = kind.trials(counts.impressions, counts.hits), lifetime.mean
     if adjusted:
@@ -83,6 +83,17 @@ def _believe(evidence: Evidence, modelled: Estimates | None) -> _Beliefs:
     order = np.lexsort((-np.arange(len(means)), np.nan_to_num(means), counts.hits > 0))
     ranks = np.where((trials > 0) | model.own_prior, order.argsort(), np.nan)
     return _Beliefs(lifetime, fair, adjusted, trials > 0, ranks)
+
+
+def _timing_matters(evidence: Evidence, fit: Fit) -> bool:
+    """A bandit keeps the arms that start luckily, and their return to form looks like a drop.
+
+    The fit's prior allows for that, so the fit too must have moved some gap.
+    """
+    pooled = evidence.model.kind.learned_posterior(evidence.model, evidence.counts)
+    moved, most_shown = fit.mean - pooled.mean, evidence.counts.impressions.argmax()
+    least = MATTERS * np.hypot(pooled.sd, pooled.sd[most_shown])
+    return bool((abs(moved - moved[most_shown]) > least).any()) and timing_misleads(evidence)
 
 
 def ranking(evidence: Evidence, modelled: Estimates | None = None) -> Floats:
@@ -105,6 +116,10 @@ def _judge(
     evidence: Evidence, beliefs: _Beliefs, served_until: Floats, finality: Finality
 ) -> Standing:
     fair, served_until = beliefs.fair, contenders(served_until, beliefs.tried)
+    if isinstance(fair, Fit) and fair.since:  # which knows nothing of arms that stopped before
+        bygone, then = (served_until < np.inf) & missed(evidence, fair.since), beliefs.lifetime
+        mean, sd = np.where(bygone, then.mean, fair.mean), np.where(bygone, then.sd, fair.sd)
+        fair = fair._replace(mean=mean, sd=sd)
     leader = _highest(beliefs.ranks, served_until == np.inf)
     best_stopped = _highest(np.where(beliefs.tried, fair.mean, np.nan), np.isfinite(served_until))
     winner, final = None, False

@@ -9,11 +9,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..arrays import Flags, Floats, ratio
+from ..arrays import IMPRESSIONS, Flags, Floats, ratio
 from ..comparisons import comparable_table, pair_noise, raw_table
 from ..context.summary import Estimates
 from ..model import Noise
-from ..periods import Evidence
+from ..periods import Evidence, Periods
 from .finality import Finality
 
 ERROR = 0.05
@@ -54,6 +54,21 @@ class Contest(NamedTuple):
         """Which rivals have lost, on these periods alone."""
         return self.wealth(periods @ self.excess, periods @ self.variance) >= needed
 
+    def replacing(self, rivals: Flags, other: Self) -> Self:
+        excess = np.where(rivals, other.excess, self.excess)
+        return self._replace(
+            excess=excess, variance=np.where(rivals, other.variance, self.variance)
+        )
+
+    def did_better(self, ahead: Flags, lasted: Flags) -> Flags:
+        """Which rivals did better while both ran. `ahead` are those with the higher estimate.
+
+        One that stopped early can never be disproved, so a lucky click or two must not count.
+        """
+        excess, variance = self.excess.sum(axis=0), self.variance.sum(axis=0)
+        margin = np.where(ahead | lasted, 0, np.sqrt(variance))
+        return np.where(variance > 0, excess < -margin, ahead)
+
     def overtaking(self, needed: float) -> Flags:
         """Which rivals have clearly done better from some period until now."""
         deficit, variance = -self.excess[::-1].cumsum(axis=0), self.variance[::-1].cumsum(axis=0)
@@ -81,7 +96,9 @@ def verdict(
     never met.
     """
     arms, length = len(served_until), len(evidence.periods.ends)
-    rivals = _rivals(arm, served_until)
+    rivals, stopped = _rivals(arm, served_until), np.isfinite(served_until)
+    bygone = stopped & missed(evidence, since)
+    since = 0 if bygone[arm] else since
     if not rivals.any() or since >= length:
         return Verdict(False)
     lasted = served_until[rivals] >= served_until[arm]
@@ -91,17 +108,26 @@ def verdict(
     def wins(contest: Contest, periods: Flags) -> bool:
         return _is_enough(contest.beaten(periods, needed), lasted)
 
-    contest = _contest(evidence, since, arm, rivals)
-    met = contest.variance.any(axis=0)
-    did_better = np.where(met, contest.excess.sum(axis=0) < 0, means[rivals] > means[arm])
-    in_the_way = did_better | (lasted & contest.overtaking(arms / COMEBACK_ERROR))
+    # A stopped arm's sticky visitors earn no more for it, so nor may its rivals'.
+    fair = finality.unmatched.undo(evidence.periods) if finality.unmatched else evidence.periods
+
+    def contest_on(periods: Periods, first: int) -> Contest:
+        contest = _contest(evidence._replace(periods=periods), first, arm, rivals)
+        if fair is evidence.periods:
+            return contest
+        matched = _contest(evidence._replace(periods=fair), first, arm, rivals)
+        return contest.replacing((stopped | stopped[arm])[rivals], matched)
+
+    contest, ahead = contest_on(evidence.periods, since), means[rivals] > means[arm]
+    in_the_way = contest.did_better(ahead, lasted)
+    if since and bygone.any():
+        earlier = contest_on(evidence.periods, 0).did_better(ahead, lasted)
+        in_the_way = np.where(bygone[rivals], earlier, in_the_way)
+    in_the_way |= lasted & contest.overtaking(arms / COMEBACK_ERROR)
     if in_the_way.any() or not wins(contest, np.ones(length - since, dtype=bool)):
         return Verdict(False)
     for periods, settled in finality.looks(evidence.periods):
-        changed = periods is not evidence.periods
-        then = (
-            _contest(evidence._replace(periods=periods), since, arm, rivals) if changed else contest
-        )
+        then = contest if periods is evidence.periods else contest_on(periods, since)
         if not wins(then, settled[since:]):
             return Verdict(True)
     return Verdict(True, final=True)
@@ -127,6 +153,12 @@ def wins_on_estimates(
     return bool((gap[rivals] >= 0).all()) and _is_enough(
         beaten, served_until[rivals] >= served_until[arm]
     )
+
+
+def missed(evidence: Evidence, since: int) -> Flags:
+    """Which arms were never shown from this period on."""
+    never: Flags = evidence.periods.cells[since:, :, IMPRESSIONS].sum(axis=0) == 0
+    return never
 
 
 def _rivals(arm: int, served_until: Floats) -> Flags:

@@ -1,4 +1,4 @@
-"""Run `auto`, with context and without, in worlds whose visitors differ."""
+"""Run policies, with context and without, in worlds whose visitors differ."""
 
 from collections.abc import Callable
 
@@ -11,9 +11,9 @@ from ...bandit.context.sample import Sample, choose_rows
 from ...bandit.context.sampler import ContextSampler
 from ...bandit.kinds import KINDS
 from ...bandit.model import Model
-from ...bandit.policies.auto import Auto
+from ...bandit.policies import Policy
 from .ledger import Hits, Ledger
-from .run import ENDING, STEP, Regrets
+from .run import ENDING, NO_CONTEXT, SIMULATED, STEP, Regrets
 from .visitors import Invented, Labelled, Rng, World, draw_world
 
 # To save time, pending decisions are counted after this many, and plain `auto` shares its draws.
@@ -64,14 +64,13 @@ class WithContext:
 
 
 class WithoutContext:
-    def __init__(self, log: Log) -> None:
-        self.log, self.ledger = (
-            log,
-            Ledger(Model.plain(KINDS[log.world.kind](), len(log.world.tags))),
-        )
+    def __init__(self, log: Log, policy: type[Policy]) -> None:
+        model = Model.plain(KINDS[log.world.kind](), len(log.world.tags))
+        self.log, self.policy, self.ledger = log, policy, Ledger(model)
 
     def choose(self, rng: Rng, visitors: Ints, arms: Ints) -> Ints:
-        sampler = Auto(self.ledger.model, self.ledger.counts, Auto.fit(self.ledger.evidence))
+        ledger = self.ledger
+        sampler = self.policy(ledger.model, ledger.counts, self.policy.fit(ledger.evidence))
         chosen = np.empty_like(visitors)
         for first in range(0, len(visitors), SHARING):
             chosen[first : first + SHARING] = arm = int(arms[sampler.draw(rng, arms).argmax()])
@@ -86,9 +85,11 @@ class WithoutContext:
         self.ledger.now += STEP
 
 
-def play(world: World, rng: Rng, context: bool = True) -> Log:
+def play(world: World, rng: Rng, name: str = "auto") -> Log:
     log = Log(world)
-    policy = WithContext(log) if context else WithoutContext(log)
+    kind = SIMULATED[name]
+    sees = kind.uses_context and name != NO_CONTEXT
+    policy = WithContext(log) if sees else WithoutContext(log, kind)
     rewards, due = np.zeros(len(log.arm)), np.full(len(log.arm), -1)
     for step, visitors in enumerate(world.steps()):
         live = np.flatnonzero(np.isfinite(world.means[visitors[0]]))
@@ -104,22 +105,21 @@ def play(world: World, rng: Rng, context: bool = True) -> Log:
 
 def simulate(
     scenario: Invented | Labelled,
-    runs: int,
-    context: bool = True,
+    policy: str = "auto",
     seed: int = 0,
     advance: Callable[[int], object] = int,
 ) -> Regrets:
-    """One seed gives every policy the same worlds. `advance` hears of each finished run.
+    """One seed gives every policy the same worlds. `advance` hears of the steps taken.
 
     A run ends wrong if most of its last visitors did not get their best arm.
     """
     curves: list[Floats] = []
     wrong = []
-    for run in range(runs):
+    for run in range(scenario.runs):
         world = draw_world(scenario, seed, run)
-        arms = play(world, np.random.default_rng([seed, run, 1]), context).arm
+        arms = play(world, np.random.default_rng([seed, run, 1]), policy).arm
         lost = world.regrets(np.arange(len(arms)), arms)
         curves.append(np.cumsum([lost[visitors].sum() for visitors in world.steps()]))
         wrong.append((lost[-ENDING:] > 0).mean() > 0.5)
-        advance(1)
+        advance(scenario.steps)
     return Regrets(np.array(curves)[:, -1], np.mean(curves, axis=0), np.array(wrong))

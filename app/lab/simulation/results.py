@@ -10,13 +10,14 @@ from rich.table import Table
 
 from .run import Regrets
 from .scenarios import Scenario
+from .visitors import Audience
 
 BASELINE = "thompson"
 
 
 class Comparison(NamedTuple):
     name: str
-    scenario: Scenario
+    scenario: Scenario | Audience
     outcomes: Mapping[str, Regrets]  # by policy
 
 

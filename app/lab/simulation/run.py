@@ -40,7 +40,13 @@ class AsGaussian(Thompson):
         super().__init__(replace(model, kind=Gaussian()), counts)
 
 
-SIMULATED: dict[str, type[Policy]] = {**POLICIES, "frozen": Frozen, "gaussian": AsGaussian}
+NO_CONTEXT = "no-context"  # `auto`, told nothing about the visitors
+SIMULATED: dict[str, type[Policy]] = {
+    **POLICIES,
+    "frozen": Frozen,
+    "gaussian": AsGaussian,
+    NO_CONTEXT: POLICIES["auto"],
+}
 
 
 class Regrets(NamedTuple):

@@ -2,9 +2,9 @@
 
 import csv
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,15 +69,28 @@ class World:
 
 
 @dataclass(frozen=True)
-class Invented:
-    """Invented visitors, with six categories and an age. Each category moves all arms alike."""
+class Audience:
+    """A scenario whose visitors differ."""
 
     about: str
+    _: KW_ONLY
+    decisions: int = 50_000
+    kind: str = "binary"
+    runs: int = 4
+    batch: ClassVar[int] = BATCH
+
+    @property
+    def steps(self) -> int:
+        return -(-self.decisions // BATCH)
+
+
+@dataclass(frozen=True)
+class Invented(Audience):
+    """Invented visitors, with six categories and an age. Each category moves all arms alike."""
+
     tastes: Tastes
     arms: int = 6
     groups: int = 0  # values of the arms' one tag; without it each arm is its own group
-    decisions: int = 50_000
-    kind: str = "binary"
     noise_features: int = 0  # more that mean nothing, and then one unique to each visitor
     lag: float = 0  # mean steps until a reward arrives: exponential, and 4 times this at most
     swing: float = 0  # height of a sine wave that multiplies all means, four times in a run
@@ -131,13 +144,11 @@ class Invented:
 
 
 @dataclass(frozen=True)
-class Labelled:
+class Labelled(Audience):
     """Shuffled rows of numbers with a class. Each class is an arm, and the right one earns 1."""
 
-    about: str
     numbers: Visitors = field(repr=False)
     classes: Ints = field(repr=False)
-    decisions: int = 20_000
 
     def world(self, rng: Rng) -> World:
         rows = rng.permutation(len(self.classes))[: self.decisions]
@@ -215,7 +226,8 @@ def labelled(name: str, folder: Path) -> Labelled:
         columns = {cells[0]: cells[1:] for cells in zip(*csv.reader(file), strict=True)}
     classes = np.unique(columns.pop(label), return_inverse=True)[1]
     numbers = {heading: np.array(cells, dtype=float) for heading, cells in columns.items()}
-    return Labelled(f"{title}, from the UCI Machine Learning Repository", numbers, classes)
+    about = f"{title}, from the UCI Machine Learning Repository"
+    return Labelled(about, numbers, classes, decisions=min(len(classes), 20_000))
 
 
 def draw_world(scenario: Invented | Labelled, seed: int, run: int) -> World:

@@ -15,7 +15,7 @@ from ...bandit.analysis.winner import wins_on_estimates
 from ...bandit.arrays import HITS, IMPRESSIONS, TOTAL, Floats
 from ...bandit.context.summary import Estimates, Predictions
 from ...bandit.periods import Evidence
-from ...clock import Clock, to_text
+from ...clock import NEVER, Clock, to_text
 from ...quoting import quoted
 from ...store.engine.database import Database
 from ...store.queries.labels import find_labels
@@ -116,12 +116,15 @@ class Reports:
         by_model = experiment.is_targeted or experiment.config.features
         model = await self._trainer.current(experiment) if by_model else None
         now, version, window = self._clock(), experiment.version, experiment.window
-        served_until, late, tags = experiment.served_until(now), None, experiment.tags
+        served_until, tags = experiment.served_until(now), experiment.tags
         evidence = await self._period_cache.evidence(experiment, exact=True)
+        finality = Finality(now, window)
         if experiment.config.sticky:
             read = partial(read_late_cells, experiment=experiment.id, arms=len(served_until))
             late = await self._database.read(read)
-        finality = Finality(now, window, late)
+            finality = Finality(
+                now, window, late.take(late.times < NEVER), late.take(late.times == NEVER)
+            )
         basis = version, id(model), served_until.tobytes(), finality.stage(evidence.periods)
 
         def work_out() -> _Entry:
@@ -172,7 +175,7 @@ class Reports:
         finality: Finality,
     ) -> bool:
         """Whether a model's winner wins on the settled log: now and, if sticky, a window ago."""
-        now, window, late = finality
+        now, window, late, _ = finality
         for as_of in (now, now - window) if late else (now,):
             settled = evidence.periods.ends < as_of - window
             if not settled.any():

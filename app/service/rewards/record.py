@@ -3,6 +3,7 @@
 The transaction holds the one write lock, so what it reads cannot change under it.
 """
 
+from bisect import bisect_right
 from typing import Literal
 
 from ...clock import SKEW, to_text
@@ -39,6 +40,7 @@ class RewardRecorder:
         )
         self._changed_decisions: dict[Decision, None] = {}
         self._changed_events: dict[Event, None] = {}
+        self._stops: dict[Experiment, list[float]] = {}
         self.outcomes = list(map(self._outcome, rewards))
 
     def save(self) -> None:
@@ -55,7 +57,7 @@ class RewardRecorder:
         event = events.get((reward.experiment.id, key)) if key else None
         at = self._transaction.now if reward.at is None else reward.at
         try:
-            if reward.visitor is not None and not event and self._has_nowhere_to_go(reward, at):
+            if reward.visitor is not None and self._is_ignored(reward, event, at):
                 return "ignored"
             decision = self._decision_of(reward, event)
             if reward.value is None:
@@ -72,6 +74,22 @@ class RewardRecorder:
     def _keep(self, event: Event) -> None:
         self._found.events[event.experiment, event.key] = event
         self._changed_events[event] = None
+
+    def _is_ignored(self, reward: ValidReward, event: Event | None, at: int) -> bool:
+        """An order that was ignored is remembered, or its refund would count as a new one."""
+        if event and not event.was_ignored:
+            return False
+        if event and (reward.replace or reward.at is None):
+            return True
+        if not self._has_nowhere_to_go(reward, at):
+            if event:  # it has come again, with a time at which it does count
+                event.first_value = None
+                self._keep(event)
+            return False
+        ref = self._found.by_visitor.get(reward)
+        if ref and reward.id is not None and not event and (key := event_key(reward)):
+            self._keep(Event(ref[0], key, ref[1], first_value=reward.value))
+        return True
 
     def _has_nowhere_to_go(self, reward: ValidReward, at: int) -> bool:
         """Whether a reward by visitor comes from a visit that was served without a decision."""
@@ -112,10 +130,10 @@ class RewardRecorder:
         return decision
 
     def _confirm(self, reward: ValidReward, decision: Decision) -> Status:
-        if decision.seen or decision.first:
+        if (first := self._first(decision)).seen:
             return "duplicate"
         _check_window(reward, decision, self._transaction.now)
-        self._count_impression(decision)
+        self._count_impression(first)
         return "counted"
 
     def _reward(
@@ -179,6 +197,10 @@ class RewardRecorder:
             return decisions.earned(experiment.kind, self._found.of_visitor(decision))
         return experiment.kind.counted(decision.value)
 
+    def _first(self, decision: Decision) -> Decision:
+        """The decision that holds the impression."""
+        return self._found.of_visitor(decision)[0] if decision.first else decision
+
     def _count_impression(self, decision: Decision) -> None:
         decision.seen = True
         self._counters.add_impressions(decision.experiment, decision.period, decision.arm, 1)
@@ -190,20 +212,25 @@ class RewardRecorder:
         """Puts what it has now earned in the place of `before`, and returns that."""
         kind, counters, after = experiment.kind, self._counters, self._earned(experiment, decision)
         cell = decision.experiment, decision.period, decision.arm
-        if not (decision.seen or decision.first):
-            self._count_impression(decision)
+        if not (first := self._first(decision)).seen:
+            self._count_impression(first)
         if before is not None:
             counters.add_hits(kind, *cell, before, -1)
         counters.add_hits(kind, *cell, after, 1)
         self._changed_decisions[decision] = None
-        if (
-            experiment.config.sticky
-            and at > decision.period + experiment.window
-            and after != before
-        ):
-            hits, total = (after is not None) - (before is not None), (after or 0) - (before or 0)
-            counters.note_late(cell, min(at, self._transaction.now), experiment.window, hits, total)
+        if experiment.config.sticky and after != before:
+            added = (after is not None) - (before is not None), (after or 0) - (before or 0)
+            if at > decision.period + experiment.window:
+                counters.note_late(cell, min(at, self._transaction.now), experiment.window, *added)
+            if self._an_arm_stopped(experiment, first.at, min(at, decision.last_served)):
+                counters.note_unmatched(cell, *added)
         return after
+
+    def _an_arm_stopped(self, experiment: Experiment, after: int, until: int) -> bool:
+        if experiment not in self._stops:
+            self._stops[experiment] = sorted(experiment.served_until(self._transaction.now))
+        stops = self._stops[experiment]
+        return bisect_right(stops, after) < bisect_right(stops, until)
 
 
 def _check_window(reward: ValidReward, decision: Decision, at: int) -> None:

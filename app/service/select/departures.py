@@ -1,11 +1,11 @@
-"""Noting that a visitor was served another arm with no decision, as when an experiment is stopped.
+"""Noting that a visitor was served an arm with no decision, as when an experiment is stopped.
 
 What they do from then on says nothing about the arm of their last decision.
 """
 
 from contextlib import suppress
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from ...store.engine.session import StorageError
 from ...store.engine.transaction import Transaction
@@ -19,7 +19,12 @@ SAVED_AT_ONCE = 2000
 class Served(NamedTuple):
     experiment: int
     visitor: int
-    arms: tuple[int, ...]
+    arms: tuple[int, ...]  # a decision on one of these goes on
+
+    @classmethod
+    def because(cls, reason: str, experiment: int, visitor: int, arms: list[int]) -> Self:
+        """If the arm that is served after a stop went on earning alone, it would win in the end."""
+        return cls(experiment, visitor, () if reason == "stopped" else tuple(arms))
 
 
 class Departures:

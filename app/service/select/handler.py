@@ -107,7 +107,7 @@ async def select_many(service: Service, items: list[Any]) -> list[Choice | Failu
         release(due, recorded, service.labels)
     DECISIONS.inc(sum(result.is_new for result in recorded if result))
     served = [
-        Served(pick.experiment.id, pick.visitor, (pick.arm,))
+        Served.because(pick.unrecorded, pick.experiment.id, pick.visitor, [pick.arm])
         for pick in picks
         if pick.unrecorded and pick.visitor is not None
     ]
@@ -156,7 +156,7 @@ async def _serve_unrecorded(
                     own_arms, steady, give_up_at=give_up_at, keyless=True
                 )
     if first.visitor is not None and reason != "bot":
-        served = Served(experiment.id, first.visitor, tuple(arms))
+        served = Served.because(reason, experiment.id, first.visitor, arms)
         await service.departures.note([served], service.clock(), give_up_at)
     return [_unrecorded(service, experiment, arm, reason) for arm in arms]
 

@@ -48,7 +48,7 @@ def record_decisions(transaction: Transaction, picks: list[Pick]) -> list[Record
             # Their latest decision, even if the clock went back.
             at, earlier = max(now, latest.at), visitors.earlier_on(pick, arm)
         id = transaction.last_id = transaction.last_id + 1
-        if visitors and earlier and (earlier.seen or earlier.first):  # they are already counted
+        if visitors and earlier:  # their first decision on this arm stands for them
             row, first = (
                 (experiment.id, id, arm, 0, earlier.period, at),
                 earlier.first or earlier.id,

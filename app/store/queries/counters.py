@@ -152,6 +152,12 @@ class CounterUpdate:
         late[HITS] += hits
         late[TOTAL] += total
 
+    def note_unmatched(self, cell: tuple[int, int, int], hits: int, total: float) -> None:
+        """Remember for good what a visit earned that a stopped arm's visitors could not make."""
+        unmatched = self._late[cell[0], NEVER, *cell[1:]]
+        unmatched[HITS] += hits
+        unmatched[TOTAL] += total
+
     def flush(self) -> None:
         transaction, revision = self._transaction, self._transaction.revision
         totals: Cells = defaultdict(lambda: [0, 0, 0])

@@ -53,6 +53,10 @@ class Event:
     first_value: float | None = None
     corrected_at: int | None = None
 
+    @property
+    def was_ignored(self) -> bool:
+        return self.value is None and self.first_value is not None
+
 
 class Logged(NamedTuple):
     """A decision as the export gives it."""

@@ -6,7 +6,7 @@ import pytest
 from tests.support.api import eventually, ok
 from tests.support.commands import assert_adds_up
 from tests.support.dashboard import ADS, sign_in, text_of
-from tests.support.traffic import change, observe, play
+from tests.support.traffic import change, observe, play, visit
 
 CLEAR = {"a": (521, 12_000), "b": (360, 12_000), "c": (300, 12_000)}
 
@@ -102,11 +102,12 @@ def test_neither_a_pause_nor_an_ending_turns_a_draw_into_a_win(api, clock):
     assert api.report("pair")["winner"] is None
 
 
+@pytest.mark.parametrize("seed", [1, 2, 3])
 @pytest.mark.parametrize("policy", ["auto", "thompson"])
-def test_constant_rates_are_not_said_to_have_shifted(api, policy):
-    rng = np.random.default_rng(1)
+def test_constant_rates_are_not_said_to_have_shifted(api, policy, seed):
+    rng = np.random.default_rng(seed)
     rates = {str(arm): rate for arm, rate in enumerate(rng.beta(4, 96, 300))}
-    api.create(arms=list(rates), policy=policy, seed=1)
+    api.create(arms=list(rates), policy=policy, seed=seed)
     for _ in range(8):
         play(api, rates, 3, 1000, rng)
         assert not api.report()["adjusted"]
@@ -132,7 +133,10 @@ def test_rewards_uploaded_after_the_merges_are_compared_within_periods(
         rate, split = alternating(hour)
         for arm, count in split.items():
             chance = rate * (edge if arm == "b" else 1)
-            choices = [c for c in api.select_many(count, eligible=[arm]) if rng.random() < chance]
+            other = "b" if arm == "a" else "a"
+            change(api, other, state="paused")
+            choices = [c for c in api.select_many(count) if rng.random() < chance]
+            change(api, other, state="active")
             rewards += [{"decision": c["decision"], "at": clock.text()} for c in choices]
         clock.skip(hours=1)
     merged_away(api)
@@ -170,3 +174,61 @@ def test_observations_restated_after_the_merges_are_compared_within_periods(work
     report = api.report()
     assert (report["winner"], report["arms"][0]["prob_best"]) == (None, pytest.approx(0.5, abs=0.3))
     assert_adds_up(worker.settings)
+
+
+def shop(api, clock, rng, prices):
+    """A day on which the same 1,000 visitors come, and 30% of them order."""
+    choices = visit(api, range(1000))
+    clock.skip(minutes=5)
+    now = clock.text()
+    orders = [
+        {
+            "experiment": "ads",
+            "visitor": v,
+            "id": f"{v} {now}",
+            "at": now,
+            "value": prices[c["arm"]],
+        }
+        for v, c in choices.items()
+        if rng.random() < 0.3
+    ]
+    assert api.reward_many(orders)["rejected"] == 0
+    clock.skip(days=1)
+
+
+@pytest.mark.parametrize(
+    "halt", [{"state": "stopped", "default_arm": "b"}, {"arm": "a", "state": "paused"}]
+)
+@pytest.mark.parametrize(("price", "winner"), [(40, "a"), (20, None)])
+def test_the_arm_that_goes_on_does_not_win_by_going_on(api, clock, halt, price, winner):
+    api.create(sticky=True, policy="uniform", reward={"kind": "revenue", "cap": 500}, seed=1)
+    rng, prices = np.random.default_rng(1), {"a": price, "b": 20}
+    shop(api, clock, rng, prices)
+    change(api, **halt)
+    for _ in range(4):
+        shop(api, clock, rng, prices)
+    clock.skip(days=16)
+    assert verdict(api)[1] == winner
+
+
+def test_a_paused_best_arm_still_wins_after_the_others_change_places(api, clock):
+    api.create(arms=list("abc"))
+    for _ in range(10):
+        observe(api, clock.text(), a=(300, 1000), b=(50, 1000), c=(100, 1000))
+        clock.skip(hours=2)
+    change(api, "a", state="paused")
+    for _ in range(20):
+        observe(api, clock.text(), b=(100, 1000), c=(50, 1000))
+        clock.skip(hours=2)
+    assert verdict(api) == ("b", "a")
+    assert api.report()["arms"][0]["mean"] == pytest.approx(0.3, abs=0.01)
+
+
+@pytest.mark.parametrize(("clicks", "winner"), [(3, "a"), (12, None)])
+def test_a_lucky_click_of_a_paused_arm_does_not_block_the_winner(api, clock, clicks, winner):
+    api.create(arms=list("abc"))
+    observe(api, clock.text(), a=(2, 20), b=(1, 20), c=(clicks, 20))
+    change(api, "c", state="paused")
+    clock.skip(hours=3)
+    observe(api, clock.text(), a=(10_000, 50_000), b=(1000, 50_000))
+    assert verdict(api) == ("a", winner)

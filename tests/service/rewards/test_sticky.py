@@ -143,3 +143,13 @@ def test_a_winner_is_final_only_once_it_has_held_for_a_window(api, clock):
     assert winner() == ("b", True)
     clock.skip(hours=14)
     assert winner() == ("b", False)
+
+
+def test_a_visitor_whose_visits_are_seen_out_of_order_counts_once(worker, api, clock):
+    api.create(arms=["a"], sticky=True, exposure="view")
+    first, then = api.select(visitor="v"), clock.text(hours=1)
+    clock.skip(days=8)
+    api.reward(api.select(visitor="v"))
+    api.reward(first, at=then)
+    assert (api.total("impressions"), api.total("successes")) == (1, 1)
+    assert_adds_up(worker.settings)

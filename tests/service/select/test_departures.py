@@ -28,13 +28,13 @@ def test_orders_at_another_price_do_not_go_to_the_old_one(worker, api, clock, st
     served = ["moved", "same", "new"]
     visit(api, served) if in_batch else [api.select(visitor=visitor) for visitor in served]
     statuses = [order(api, visitor, visitor) for visitor in (*served, "away")]
-    assert statuses == ["ignored", "counted", "ignored", "counted"]
+    assert statuses == ["ignored", "ignored", "ignored", "counted"]
     assert order(api, "moved", "sent late", at=clock.text(hours=-1)) == "counted"
     assert (
         api.reward(experiment="ads", visitor="moved", id="early", value=4, replace=True)
         == "counted"
     )
-    assert [arm["revenue"] for arm in api.arms().values()] == [24, 10]
+    assert [arm["revenue"] for arm in api.arms().values()] == [24, 0]
 
     change(api, state="running")
     assert order(api, "moved", "still at the higher price") == "ignored"
@@ -67,3 +67,19 @@ def test_an_arm_served_during_an_outage_is_noted_afterwards(worker, api):
     assert order(api, "v", "during") == "ignored"
     assert api.select(visitor="v")["arm"] == "usual"
     assert (order(api, "v", "after"), api.total("impressions")) == ("counted", 1)
+
+
+def test_the_refund_of_an_ignored_order_is_ignored_too(worker, api, clock):
+    api.create(arms=["usual", "higher"], sticky=True, reward=REVENUE)
+    api.select(visitor="v", eligible=["usual"])
+    clock.skip(hours=2)
+    change(api, state="stopped", default_arm="higher")
+    api.select(visitor="v")
+    assert [order(api, "v", id) for id in ("during", "before")] == ["ignored"] * 2
+    assert order(api, "v", "before", at=clock.text(hours=-1)) == "counted"
+    change(api, state="running")
+    api.select(visitor="v")
+    assert [order(api, "v", "during", replace=again) for again in (True, False)] == ["ignored"] * 2
+    assert order(api, "v", "before") == "duplicate"
+    assert api.total("revenue") == 10
+    assert_adds_up(worker.settings)
