@@ -2,7 +2,7 @@ import shutil
 
 import click
 
-from . import bulk, crowd, learning, migration, postgres, scale, serving, tour
+from . import bulk, crowd, learning, migration, personalised, postgres, scale, serving, tour
 from .harness import Bench
 
 PARTS = {
@@ -21,6 +21,8 @@ PARTS = {
         learning.learning,
         learning.waves,
         crowd.crowd,
+        personalised.context,
+        personalised.tastes,
         tour.tour,
     )
 }

@@ -78,7 +78,7 @@ SMALL = Scenario("", beta(6, 6, 54), 80, 200, runs=40)
         (replace(SMALL, means=beta(100, 4, 196), runs=15), "thompson", 0.6),
         (replace(SMALL, lag=15), "thompson", 0.7),
         (replace(SMALL, swing=0.6, cycle=40), "thompson", 0.95),
-        (replace(SCENARIOS["days"], runs=30), "thompson", 0.85),
+        (replace(SCENARIOS["days"], runs=150), "thompson", 0.85),
         (replace(SMALL, steps=120, batch=600, eras=3, runs=15), "thompson", 0.6),
         (Scenario("", beta(15 + 19, 4, 396), 40, 2000, runs=15, churn=2), "thompson", 0.8),
         (replace(SCENARIOS["scores"], steps=80, runs=60), "thompson", 1.1),
