@@ -64,6 +64,13 @@ class Words(NamedTuple):
     style: str = "f"  # how a mean is written: as a plain number, or with "%" as a percentage
 
 
+class Setting(NamedTuple):
+    """How the dashboard asks for one of a kind's fields, from that field's `metadata`."""
+
+    label: str
+    hint: str = ""
+
+
 class Noise(NamedTuple):
     """How each arm's rewards vary from trial to trial."""
 
@@ -90,8 +97,10 @@ class Kind(ABC):
     observed_fields: ClassVar[tuple[str, ...]] = ("value",)  # that an observation must give
 
     @classmethod
-    def settings(cls) -> set[str]:
-        return {field.name for field in fields(cls)}
+    def settings(cls) -> dict[str, Setting]:
+        return {
+            field.name: Setting(**{"label": field.name, **field.metadata}) for field in fields(cls)
+        }
 
     # Values. A ValueError's message is for the caller, and has {} for the experiment's name.
 
@@ -147,7 +156,12 @@ class Kind(ABC):
 
     def tallies(self, impressions: float, hits: float, total: float) -> dict[str, float]:
         """An arm's counts, as the API shows them."""
-        return {"impressions": int(impressions), self.words.hits_field: int(hits)}
+        tallies: dict[str, float] = {"impressions": int(impressions)}
+        tallies[self.words.hits_field] = int(hits)
+        if self.words.total_field:
+            # Rounded, since the last digits of a float would show as fractions of a cent.
+            tallies[self.words.total_field] = float(f"{total:.14g}") if hits else 0.0
+        return tallies
 
     def parameters(self, model: Model, counts: Counts) -> dict[str, Floats]:
         """What else the API shows of each arm's posterior."""

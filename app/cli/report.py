@@ -1,13 +1,14 @@
 """`highdraw report`."""
 
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from .common.calling import address, server, url_option
 
-COUNTS = ("impressions", "successes", "observations", "purchases")
+if TYPE_CHECKING:
+    from ..bandit.model import Words
 
 
 @click.command()
@@ -32,6 +33,7 @@ def _show(found: dict[str, Any], top: int) -> None:
     from rich.console import Console
     from rich.table import Table
 
+    from ..bandit.kinds import KINDS, TALLIES
     from ..lab.replay.scores import printable
 
     console = Console(markup=False, emoji=False, highlight=False)
@@ -42,7 +44,8 @@ def _show(found: dict[str, Any], top: int) -> None:
         return printable(text).encode(console.encoding, "replace").decode(console.encoding)
 
     arms = sorted(found["arms"], key=lambda arm: _rank(arm, found["leader"]), reverse=True)
-    counts = [count for count in COUNTS if count in arms[0]]
+    words = next(kind.words for kind in KINDS.values() if kind.words.hits_field in arms[0])
+    counts = [count for count in ("impressions", *TALLIES) if count in arms[0]]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     table.add_column("Arm", overflow="fold")
     for heading in (*map(str.title, counts), "Mean", "95% interval", "P(best)", "Exp. loss"):
@@ -50,9 +53,11 @@ def _show(found: dict[str, Any], top: int) -> None:
     for arm in arms[:top]:
         marks = [arm["state"]] * (arm["state"] != "active") + ["not yet tried"] * (not arm["tried"])
         state = f" ({', '.join(marks)})" if marks else ""
-        numbers = (f"{arm[count]:,}" for count in counts)
-        table.add_row(legible(arm["name"]) + state, *numbers, *_beliefs(arm))
-    console.print(legible(_verdict(found)), end="\n\n", soft_wrap=True)
+        numbers = (
+            format(arm[count], ",.2f" if TALLIES.get(count) is float else ",") for count in counts
+        )
+        table.add_row(legible(arm["name"]) + state, *numbers, *_beliefs(arm, words))
+    console.print(legible(_verdict(found, words)), end="\n\n", soft_wrap=True)
     console.print(table)
     for note in _notes(found, len(arms) - top):
         console.print(note, soft_wrap=True)
@@ -62,7 +67,7 @@ def _rank(arm: dict[str, Any], leader: str | None) -> tuple[bool, bool, float]:
     return arm["name"] == leader, arm["tried"], arm["mean"] or 0
 
 
-def _verdict(found: dict[str, Any]) -> str:
+def _verdict(found: dict[str, Any], words: "Words") -> str:
     start, winner = f"{found['experiment']}: {found['impressions']:,} impressions.", found["winner"]
     if winner and winner["provisional"]:
         return f"{start} {winner['arm']} is the provisional winner: rewards may still arrive."
@@ -70,14 +75,16 @@ def _verdict(found: dict[str, Any]) -> str:
         return f"{start} {winner['arm']} is the winner."
     if found["leader"] is None or not found["impressions"]:
         return f"{start} No arm leads yet."
+    if not any(arm[words.hits_field] for arm in found["arms"]):
+        return f"{start} It is too early to tell: there are no {words.hits} yet."
     return f"{start} {found['leader']} leads, but has not won."
 
 
-def _beliefs(arm: dict[str, Any]) -> list[str]:
+def _beliefs(arm: dict[str, Any], words: "Words") -> list[str]:
     def shown(value: float | None) -> str:
         if value is None or not arm["tried"]:
             return "-"
-        if "successes" in arm:
+        if words.style == "%":
             return f"{value:.2%}"
         return f"{value:,.2f}" if abs(arm["mean"] or 0) >= 1 else f"{value:.3g}"
 

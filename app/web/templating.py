@@ -2,7 +2,7 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ..bandit.kinds import KINDS
+from ..bandit.kinds import KINDS, SETTINGS
 from ..bandit.policies import POLICIES
 from ..clock import to_text
 from ..service.experiments.state import Experiment
@@ -43,6 +43,10 @@ templates.globals |= {
     "home": home,
     "LABELS": LABELS,
     "KINDS": {name: (kind.words.goal, kind.words.hint) for name, kind in KINDS.items()},
+    "SETTINGS": {
+        name: (setting.hint, [kind.name for kind in KINDS.values() if name in kind.settings()])
+        for name, setting in SETTINGS.items()
+    },
     "POLICIES": {name: policy.about for name, policy in POLICIES.items()},
     "NOTICES": NOTICES,
 }

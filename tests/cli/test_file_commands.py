@@ -190,3 +190,13 @@ def test_report_shows_the_best_first_and_names_as_text(highdraw, server, create,
 def test_report_of_an_experiment_with_no_traffic(highdraw, create, name, reward):
     create(reward=reward)
     assert "No arm leads yet" in highdraw("report", name).output
+
+
+def test_report_names_no_leader_before_a_hit_and_shows_revenue(highdraw, server, create, name):
+    create(["a", "b"], reward={"kind": "revenue", "cap": 5000})
+    choices = server.api.select_many(20, name)
+    assert "too early to tell: there are no purchases yet" in highdraw("report", name).output
+    server.api.reward(choices[0], value=1234.5)
+    verdict, _, headings, _, first, *_ = highdraw("report", name).output.splitlines()
+    assert f"{choices[0]['arm']} leads" in verdict
+    assert (headings.split()[3], first.split()[3]) == ("Revenue", "1,234.50")

@@ -9,6 +9,12 @@ from .gaussian import Gaussian
 from .revenue import Revenue
 
 KINDS: dict[str, type[Kind]] = {kind.name: kind for kind in (Binary, Revenue, Gaussian)}
+# What the API may count of an arm besides its impressions, whatever its kind.
+TALLIES: dict[str, type] = {
+    **{kind.words.hits_field: int for kind in KINDS.values()},
+    **{kind.words.total_field: float for kind in KINDS.values() if kind.words.total_field},
+}
+SETTINGS = {name: setting for kind in KINDS.values() for name, setting in kind.settings().items()}
 
 
 def kind_of(reward: Mapping[str, Any]) -> Kind:

@@ -4,7 +4,7 @@ A decision with no reward is no observation.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 
 import numpy as np
@@ -47,9 +47,18 @@ class Bell:
 
 @dataclass(frozen=True)
 class Gaussian(Kind):
-    sigma: float | None = None  # the noise; None is learned
-    prior_mean: float | None = None
-    prior_sd: float | None = None  # None is a flat prior
+    sigma: float | None = field(
+        default=None,
+        metadata={"label": "Standard deviation of a score", "hint": "Empty means it is learned."},
+    )
+    prior_mean: float | None = field(
+        default=None,
+        metadata={"label": "Expected average", "hint": "Empty means no expectation."},
+    )
+    prior_sd: float | None = field(  # None is a flat prior
+        default=None,
+        metadata={"label": "Doubt about that average", "hint": "As a standard deviation."},
+    )
 
     name = "gaussian"
     family = GAUSSIAN

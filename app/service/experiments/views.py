@@ -2,25 +2,26 @@
 
 from collections.abc import Sequence
 from math import isfinite
-from typing import Any, NotRequired, cast
+from typing import TYPE_CHECKING, Any, NotRequired, cast
 
 from typing_extensions import TypedDict
 
+from ...bandit.kinds import TALLIES
 from ...clock import to_text
 from ...store.rows import Arm
 from ..schemas.specs import ArmState, Page, PolicyName, Prior, RewardSpec
 from .catalog import Catalog
 from .state import Experiment
 
+if TYPE_CHECKING:
 
-class Tallies(TypedDict):
-    """Binary rewards have `successes`, Gaussian ones `observations`, and revenue the others."""
+    class Tallies(TypedDict):
+        impressions: int
 
-    impressions: int
-    successes: NotRequired[int]
-    observations: NotRequired[int]
-    purchases: NotRequired[int]
-    revenue: NotRequired[float]
+else:  # an arm has only those of its kind
+    Tallies = TypedDict(
+        "Tallies", {"impressions": int} | {name: NotRequired[of] for name, of in TALLIES.items()}
+    )
 
 
 class ArmView(Tallies):

@@ -3,12 +3,12 @@
 import re
 from typing import NamedTuple
 
+from ...bandit.kinds import SETTINGS
 from ...service.schemas.errors import Problem
 
 LABELS = {
     "alt": "Image description",
     "arms": "Arms",
-    "cap": "Most that one visit can count for",
     "columns": "Column names",
     "confirm": "Name of this experiment",
     "day_first": "Day comes first",
@@ -30,6 +30,7 @@ LABELS = {
     "timezone": "Time zone",
     "unit": "Unit",
     "url": "Link",
+    **{name: setting.label for name, setting in SETTINGS.items()},
 }
 REWORDED = {
     "unknown_experiment": "There is no experiment of this name. It may have been deleted.",
@@ -42,6 +43,7 @@ PLACE = re.compile(r"(?:^|(?<=\. ))(?:reward\.)?(\w+)(?:\[(\d+)\])?(?:\.(\w+))?:
 MENTION = re.compile(
     r"(?:[Tt]he option |(?<=than ))(columns|day_first|decimal|encoding|timezone|starts_at)(=?)"
 )
+SETTING = re.compile(rf"\b({'|'.join(SETTINGS)})\b")
 
 
 class Complaint(NamedTuple):
@@ -64,4 +66,7 @@ def complaint_about(problem: Problem) -> Complaint:
 
     message = REWORDED.get(problem.code) or PLACE.sub(relabel, problem.detail)
     message = MENTION.sub(lambda found: f"“{LABELS[found[1]]}”{found[2] and ': '}", message)
+    if problem.detail.startswith("reward: "):
+        fields.update(SETTING.findall(message))
+        message = SETTING.sub(lambda found: f"“{LABELS[found[1]]}”", message)
     return Complaint(message[:1].upper() + message[1:], fields)

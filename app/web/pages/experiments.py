@@ -31,7 +31,7 @@ async def create(visit: Visit) -> Response:
 
 def _spec(visit: Visit) -> ExperimentSpec:
     kind = visit.typed("kind") or RewardSpec().kind
-    settings = KINDS[kind].settings() & visit.form.keys() if kind in KINDS else ()
+    settings = filter(visit.typed, KINDS[kind].settings()) if kind in KINDS else ()
     reward = {"kind": kind} | {setting: entries.number(visit, setting) for setting in settings}
     return ExperimentSpec.from_values(
         {

@@ -30,6 +30,15 @@
     list.append(...["UTC", ...Intl.supportedValuesOf("timeZone")].map((zone) => new Option(zone)));
   }
 
+  // Only the chosen kind of reward shows its settings.
+  for (const setting of all("[data-kinds]")) {
+    const form = setting.closest("form");
+    const show = () => (setting.hidden = !setting.dataset.kinds.split(" ").includes(form.elements.kind.value));
+    form.addEventListener("change", show);
+    addEventListener("pageshow", show); // going back restores the choice, with no change event
+    show();
+  }
+
   // A reload should not announce the last change again.
   const address = new URL(location);
   if (address.searchParams.has("done")) {

@@ -22,6 +22,9 @@ def test_rewards_count_once_and_the_better_arm_wins(worker, api, name, sticky):
     report = api.report()
     assert (report["impressions"], report["winner"]["arm"]) == (600, "b")
     assert [arm["mean"] for arm in report["arms"]] == pytest.approx([0.1, 0.5], abs=0.06)
+    assert report["arms"][1][kind.words.hits_field] > 100
+    if field := kind.words.total_field:
+        assert sum(arm[field] for arm in report["arms"]) == len(good)
     person = sign_in(worker)
     assert kind.words.mean in text_of(person.get(ADS))
     for page in (f"{ADS}/settings", "/dashboard/new"):

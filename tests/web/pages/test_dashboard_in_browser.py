@@ -46,6 +46,24 @@ def press(page, name, role="button"):
     page.get_by_role(role, name=name, exact=True).click()
 
 
+def test_the_form_asks_for_the_settings_of_the_chosen_kind(page, api):
+    press(page, "New experiment", "link")
+    cap, sigma = page.get_by_label("Most that one visit"), page.get_by_label("Standard deviation")
+    expect(cap).to_be_hidden()
+    page.get_by_label("Revenue").check()
+    expect(sigma).to_be_hidden()
+    cap.fill("5")
+    page.get_by_label("Any number, such as").check()
+    expect(cap).to_be_hidden()
+    sigma.fill("2.5")
+    page.get_by_label("Name", exact=True).fill("ratings")
+    page.get_by_label("Arms", exact=True).fill("a")
+    press(page, "Create experiment")
+    press(page, "Settings", "link")
+    expect(page.locator(".facts")).to_contain_text("Standard deviation of a score2.5")
+    assert ok(api.get("/experiments/ratings"))["reward"] == {"kind": "gaussian", "sigma": 2.5}
+
+
 def test_creating_an_experiment_and_managing_its_arms(page, api):
     names = [name for name in AWKWARD_NAMES if "\n" not in name]
     press(page, "New experiment", "link")
