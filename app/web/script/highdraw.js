@@ -9,6 +9,7 @@
   const PAUSE = 30000;
   const DAY = 86400000;
   const MOST_SLOTS = 20;
+  const WEEKDAYS = ["sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday"];
 
   const warn = (...words) => console.warn("highdraw:", ...words);
   const next = (event) => new Promise((resolve) => document.addEventListener(event, resolve));
@@ -81,24 +82,55 @@
     }
   }
 
+  // Describing the visitor. The service keeps only the features that the experiment declares.
+
+  function device() {
+    const agent = navigator.userAgent;
+    // An iPad calls itself a Macintosh, but no Mac has a touch screen.
+    const iPad = /Macintosh/.test(agent) && navigator.maxTouchPoints > 1;
+    if (iPad || /iPad|Tablet|Android(?!.*Mobi)/.test(agent)) return "tablet";
+    return /Mobi/.test(agent) ? "phone" : "desktop";
+  }
+
+  function contextOn(element) {
+    try {
+      return JSON.parse(element.dataset.highdrawContext || "{}");
+    } catch (error) {
+      warn("data-highdraw-context is not JSON.", error);
+    }
+  }
+
+  function describe(added) {
+    const now = new Date();
+    return {
+      device: device(),
+      language: navigator.language?.split("-")[0],
+      referrer: document.referrer ? new URL(document.referrer).hostname : null,
+      weekday: WEEKDAYS[now.getDay()],
+      hour: now.getHours(),
+      ...contextOn(script),
+      ...added,
+    };
+  }
+
   // Choosing and counting
 
   const pausedUntil = new Map();
 
-  async function choose(path, body, goal) {
+  async function choose(path, body, { goal, context }) {
     if (pausedUntil.get(body.experiment) > Date.now()) return [];
-    const answer = await post(path, body);
+    const answer = await post(path, { ...body, context: describe(context) });
     if (!answer) pausedUntil.set(body.experiment, Date.now() + PAUSE);
     return (answer ? (answer.choices ?? [answer]) : []).map((choice) => ({ ...choice, goal }));
   }
 
-  const slate = (experiment, slots, { goal } = {}) =>
-    choose("select/slate", { experiment, slots: Math.min(slots, MOST_SLOTS) }, goal);
+  const slate = (experiment, slots, options = {}) =>
+    choose("select/slate", { experiment, slots: Math.min(slots, MOST_SLOTS) }, options);
 
-  async function selectOne(experiment, { sticky, goal } = {}) {
+  async function selectOne(experiment, options = {}) {
     await activated;
-    const body = sticky ? { experiment, visitor: visitor() } : { experiment };
-    return (await choose("select", body, goal))[0] ?? null;
+    const body = options.sticky ? { experiment, visitor: visitor() } : { experiment };
+    return (await choose("select", body, options))[0] ?? null;
   }
 
   async function select(experiment, options) {
@@ -214,9 +246,10 @@
   async function fillAll(experiment, slots) {
     const sticky = slots.some((slot) => "highdrawSticky" in slot.dataset);
     const goal = slots.find((slot) => slot.dataset.highdrawGoal)?.dataset.highdrawGoal;
+    const context = Object.assign({}, ...slots.map(contextOn));
     const choices = sticky
-      ? Array(slots.length).fill(await selectOne(experiment, { sticky, goal }))
-      : await slate(experiment, slots.length, { goal });
+      ? Array(slots.length).fill(await selectOne(experiment, { sticky, goal, context }))
+      : await slate(experiment, slots.length, { goal, context });
     const filling = slots.map(async (slot, index) => {
       const choice = choices[index];
       const filled = choice && (await fill(slot, choice).catch((error) => warn(error, choice)));

@@ -1,5 +1,6 @@
 """Pages that render for themselves, sticky visitors and later conversions."""
 
+from unittest.mock import ANY
 from uuid import UUID
 
 import pytest
@@ -58,7 +59,8 @@ def test_a_sticky_visitor_keeps_one_arm_on_every_slot_and_page(shop, new_tab):
     visitor = run(shop, tab, "return highdraw.visitor()")
     assert UUID(visitor).version == 4
     selects = [call for call in tab.calls if call[0] != "/impression"]
-    assert selects == [("/select", {"experiment": shop.name, "visitor": visitor})] * 3
+    body = {"experiment": shop.name, "visitor": visitor, "context": ANY}
+    assert selects == [("/select", body)] * 3
     shop.expect(impressions={shown[0]: 1})
     new_tab().open(url)
     shop.expect(impressions=2)

@@ -1,11 +1,11 @@
 import pytest
 
 
-def test_the_script_needs_no_key_and_is_under_3_kb(worker):
+def test_the_script_needs_no_key_and_is_under_5_kb(worker):
     response = worker.client().get("/highdraw.js")
     assert response.headers["content-type"] == "text/javascript; charset=utf-8"
     assert response.headers["content-encoding"] == "gzip"
-    assert int(response.headers["content-length"]) < 3000
+    assert int(response.headers["content-length"]) < 5000
     plain = worker.client().get("/highdraw.js", headers={"Accept-Encoding": "identity"})
     assert "content-encoding" not in plain.headers
     assert plain.content == response.content

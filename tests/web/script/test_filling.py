@@ -1,5 +1,7 @@
 """What slots show, and when they keep their fallback."""
 
+from unittest.mock import ANY
+
 import pytest
 
 from tests.support.api import eventually
@@ -13,8 +15,8 @@ def test_each_experiment_fills_its_slots_from_one_slate(shop, tab):
     shop.create([shop.arm("other")], other)
     *ads, last = tab.open(shop.publish(SLOT * 3 + SLOT.replace("NAME", other)))
     assert tab.calls[:2] == [
-        ("/select/slate", {"experiment": shop.name, "slots": 3}),
-        ("/select/slate", {"experiment": other, "slots": 1}),
+        ("/select/slate", {"experiment": shop.name, "slots": 3, "context": ANY}),
+        ("/select/slate", {"experiment": other, "slots": 1, "context": ANY}),
     ]
     assert last == "other"
     assert len(set(ads)) == 3
