@@ -16,24 +16,26 @@ if TYPE_CHECKING:
 @click.option(
     "--top", default=20, type=click.IntRange(1), metavar="N", help="Show the best N arms."
 )
+@click.option("--by", metavar="FEATURE", help="Show the best arm for each value of this feature.")
 @click.option("--json", "as_json", is_flag=True, help="Print the whole report as JSON.")
 @url_option
-def report(name: str, top: int, as_json: bool, url: str | None) -> None:
+def report(name: str, top: int, by: str | None, as_json: bool, url: str | None) -> None:
     """Show which arm of an experiment leads, and whether it has won."""
     with server(url) as client:
-        found = client.call("GET", address(name, "/report"))
+        query = {} if by is None else {"by": by}
+        found = client.call("GET", address(name, "/report"), params=query)
     if as_json:
         click.echo(json.dumps(found, indent=2))
     else:
-        _show(found, top)
+        _show(found, top, by)
 
 
-def _show(found: dict[str, Any], top: int) -> None:
+def _show(found: dict[str, Any], top: int, by: str | None) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table
 
-    from ..bandit.kinds import KINDS, TALLIES
+    from ..bandit.kinds import KINDS
     from ..lab.replay.scores import printable
 
     console = Console(markup=False, emoji=False, highlight=False)
@@ -43,24 +45,56 @@ def _show(found: dict[str, Any], top: int) -> None:
     def legible(text: str) -> str:
         return printable(text).encode(console.encoding, "replace").decode(console.encoding)
 
+    def print_table(headings: list[str], *rows: list[str]) -> None:
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        for i, heading in enumerate(headings):
+            table.add_column(heading, justify="right" if i else "left", overflow="fold")
+        for row in rows:
+            table.add_row(*map(legible, row))
+        console.print()
+        console.print(table)
+
     arms = sorted(found["arms"], key=lambda arm: _rank(arm, found["leader"]), reverse=True)
     words = next(kind.words for kind in KINDS.values() if kind.words.hits_field in arms[0])
-    counts = [count for count in ("impressions", *TALLIES) if count in arms[0]]
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    table.add_column("Arm", overflow="fold")
-    for heading in (*map(str.title, counts), "Mean", "95% interval", "P(best)", "Exp. loss"):
-        table.add_column(heading, justify="right", overflow="fold")
-    for arm in arms[:top]:
-        marks = [arm["state"]] * (arm["state"] != "active") + ["not yet tried"] * (not arm["tried"])
-        state = f" ({', '.join(marks)})" if marks else ""
-        numbers = (
-            format(arm[count], ",.2f" if TALLIES.get(count) is float else ",") for count in counts
-        )
-        table.add_row(legible(arm["name"]) + state, *numbers, *_beliefs(arm, words))
-    console.print(legible(_verdict(found, words)), end="\n\n", soft_wrap=True)
-    console.print(table)
+    console.print(legible(_verdict(found, words)), soft_wrap=True)
+    print_table(*_arm_rows(arms[:top], words))
     for note in _notes(found, len(arms) - top):
         console.print(note, soft_wrap=True)
+    if found["features"]:
+        gains = ([each["name"], _mean(each["gain"], words)] for each in found["features"])
+        print_table(["Feature", "Gain from choosing by it"], *gains)
+    if by and found["segments"]:
+        segments = (_segment_row(segment, words) for segment in found["segments"])
+        print_table([by, "Impressions", "Best arm", "Its mean"], *segments)
+    elif by:
+        console.print(f"There are no results by {by} yet.")
+
+
+def _arm_rows(arms: list[dict[str, Any]], words: "Words") -> list[list[str]]:
+    """The headings come first."""
+    from ..bandit.kinds import TALLIES
+
+    counts = [count for count in ("impressions", *TALLIES) if count in arms[0]]
+    rows = [["Arm", *map(str.title, counts), "Mean", "95% interval", "P(best)", "Exp. loss"]]
+    for arm in arms:
+        marks = [arm["state"]] * (arm["state"] != "active") + ["not yet tried"] * (not arm["tried"])
+        state = f" ({', '.join(marks)})" if marks else ""
+        numbers = (format(arm[c], ",.2f" if TALLIES.get(c) is float else ",") for c in counts)
+        rows.append([arm["name"] + state, *numbers, *_beliefs(arm, words)])
+    return rows
+
+
+def _segment_row(segment: dict[str, Any], words: "Words") -> list[str]:
+    means = {arm["name"]: _mean(arm["mean"], words) for arm in segment["arms"]}
+    value, leader = segment["value"] or "(other or unknown)", segment["leader"]
+    return [value, f"{segment['impressions']:,}", leader or "-", means.get(leader, "-")]
+
+
+def _mean(value: float, words: "Words", beside: float | None = None) -> str:
+    """With the digits that suit the number `beside` it, if there is one."""
+    if words.style == "%":
+        return f"{value:.2%}"
+    return f"{value:,.2f}" if abs(beside or value) >= 1 else f"{value:.3g}"
 
 
 def _rank(arm: dict[str, Any], leader: str | None) -> tuple[bool, bool, float]:
@@ -82,11 +116,7 @@ def _verdict(found: dict[str, Any], words: "Words") -> str:
 
 def _beliefs(arm: dict[str, Any], words: "Words") -> list[str]:
     def shown(value: float | None) -> str:
-        if value is None or not arm["tried"]:
-            return "-"
-        if words.style == "%":
-            return f"{value:.2%}"
-        return f"{value:,.2f}" if abs(arm["mean"] or 0) >= 1 else f"{value:.3g}"
+        return "-" if value is None or not arm["tried"] else _mean(value, words, arm["mean"])
 
     interval = " to ".join(map(shown, arm["interval"])) if arm["tried"] else "-"
     best = "-" if arm["prob_best"] is None or not arm["tried"] else f"{arm['prob_best']:.1%}"
@@ -96,7 +126,7 @@ def _beliefs(arm: dict[str, Any], words: "Words") -> list[str]:
 def _notes(found: dict[str, Any], hidden: int) -> list[str]:
     notes = [f"And {hidden:,} more; --top shows them."] if hidden > 0 else []
     if found["adjusted"]:
-        notes.append("Means are compared within periods, because lifetime rates would mislead.")
+        notes.append("Arms are compared on like traffic, because lifetime rates would mislead.")
     if reasons := [f"{count:,} {reason}" for reason, count in found["unrecorded"].items() if count]:
         notes.append(f"Served but not recorded: {', '.join(reasons)}.")
     return notes

@@ -15,6 +15,7 @@ from highdraw.lab.server import temporary_server
 from tests.support.api import Api, ok
 from tests.support.commands import assert_adds_up, settings_of
 from tests.support.docs import blocks, run_shell
+from tests.support.traffic import differing_tastes
 from tests.support.uploads import lines, tokens
 
 NAMES = (f"test-{i}" for i in count())
@@ -200,3 +201,16 @@ def test_report_names_no_leader_before_a_hit_and_shows_revenue(highdraw, server,
     verdict, _, headings, _, first, *_ = highdraw("report", name).output.splitlines()
     assert f"{choices[0]['arm']} leads" in verdict
     assert (headings.split()[3], first.split()[3]) == ("Revenue", "1,234.50")
+
+
+def test_report_ranks_features_and_splits_by_one(highdraw, server, create, name):
+    create(["a", "b"], features={"plan": "category", "device": "category"}, policy="uniform")
+    assert "no results by device yet" in highdraw("report", name, "--by", "device").output
+    differing_tastes(server.api, name)
+    *_, features, segments = highdraw("report", name, "--by", "device").output.split("\n\n")
+    gains = [line.split() for line in features.splitlines()[2:]]
+    assert [feature for feature, _ in gains] == ["device", "plan"]
+    assert float(gains[0][1].rstrip("%")) == pytest.approx(20, abs=4)
+    rows = sorted(line.split()[:3] for line in segments.splitlines()[2:])
+    assert rows == [["desktop", "1,500", "b"], ["phone", "1,500", "a"]]
+    assert "not among the experiment's" in highdraw("report", name, "--by", "x", status=1).output

@@ -1,5 +1,6 @@
 """Filling an experiment through the API."""
 
+import random
 from collections import Counter
 
 from .api import ok
@@ -37,3 +38,15 @@ def play(api, rates, steps, per_step, rng, experiment="ads"):
 
 def change(api, arm=None, experiment="ads", **fields):
     return ok(api.patch(f"/experiments/{experiment}{f'/arms/{arm}' if arm else ''}", json=fields))
+
+
+def differing_tastes(api, experiment="ads", arms=("a", "b"), devices=("phone", "desktop")):
+    """Each device likes its own one of `arms`, and `plan` makes no difference."""
+    rng = random.Random(1)
+    for _ in range(5):
+        for device, liked in zip(devices, arms, strict=True):
+            for plan in ("free", "paid"):
+                choices = api.select_many(150, experiment, context={"device": device, "plan": plan})
+                hits = [c for c in choices if rng.random() < (0.5 if c["arm"] == liked else 0.1)]
+                api.reward_many([{"decision": choice["decision"]} for choice in hits])
+        api.report(experiment)  # waits for a fit
