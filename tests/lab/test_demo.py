@@ -57,13 +57,15 @@ def test_a_newcomer_is_signed_in_clicks_and_sees_the_traffic_move(start_demo, ta
     tab.page.on("request", lambda request: hosts.add(httpx.URL(request.url).host))
     tab.open(running.page)
     assert tab.page.locator("[data-highdraw-state=filled] img").count() == 3
-    ad = tab.page.locator("[data-highdraw-arm]:not([data-highdraw-arm=boat])").first
+    ad = tab.page.locator(
+        "[data-highdraw-arm]:not([data-highdraw-arm=boat], [data-highdraw-arm=kite])"
+    ).first
     name = ad.get_attribute("data-highdraw-arm")
     ad.click()
     tab.page.wait_for_url(f"**/?clicked={name}")
     assert "/reward" in tab.paths()
-    share = tab.page.locator(f"#{name} .share")
-    eventually(lambda: int(share.text_content().rstrip("%") or 0) > 50, 40)
+    shares = [tab.page.locator(f"#{cell}.share") for cell in (f"{name} .desktop", "kite .phone")]
+    eventually(lambda: all(int(each.text_content().rstrip("%") or 0) > 50 for each in shares), 40)
 
     tab.page.goto(running.entrance)
     assert tab.page.url == f"http://127.0.0.1:{port}/dashboard/experiments/ads"

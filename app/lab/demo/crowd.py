@@ -5,11 +5,11 @@ from collections import Counter, deque
 from typing import Any
 
 from ...client import Client
-from .ads import ADS
+from .ads import ADS, DEVICES
 
 EXPERIMENT = "ads"
 STEP_SECONDS = 0.25
-STEP_VISITORS = 50
+STEP_VISITORS = 25  # on each device
 RECENT_STEPS = 8
 FAVOURITE_RATE = 0.4
 OTHER_RATE = 0.02
@@ -19,33 +19,44 @@ class Crowd:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._random = random.Random()
-        self._rates = {name: ad.rate for name, ad in ADS.items()}
-        self._recent: deque[list[str]] = deque(maxlen=RECENT_STEPS)
+        self._rates = {
+            device: {name: ad.rates[i] for name, ad in ADS.items()}
+            for i, device in enumerate(DEVICES)
+        }
+        self._recent: deque[list[tuple[str, str]]] = deque(maxlen=RECENT_STEPS)
         self.traffic: dict[str, Any] = {}
 
     def favour(self, favourite: str) -> None:
-        """One click among thousands would not show, so the crowd takes up the newcomer's taste."""
-        self._rates = {name: FAVOURITE_RATE if name == favourite else OTHER_RATE for name in ADS}
+        """One click among thousands would not show, so all on desktops take up that taste."""
+        self._rates["desktop"] = dict.fromkeys(ADS, OTHER_RATE) | {favourite: FAVOURITE_RATE}
 
     def visit(self) -> None:
-        requests = [{"experiment": EXPERIMENT}] * STEP_VISITORS
-        results = self._client.call("POST", "/select/batch", json={"requests": requests})["results"]
-        # The experiment may have been stopped or edited in the dashboard.
-        choices = [result for result in results if result.get("decision")]
-        rates = self._rates
+        devices = DEVICES * STEP_VISITORS
+        requests = [{"experiment": EXPERIMENT, "context": {"device": each}} for each in devices]
+        results = self._select(requests)
+        if "error" in results[0]:  # the feature may have been removed in the dashboard
+            results = self._select([{"experiment": EXPERIMENT}] * len(devices))
+        # The experiment may have been stopped or deleted there too.
+        served = [pair for pair in zip(devices, results, strict=True) if pair[1].get("decision")]
         rewards = [
             # A reward of 0 says that the ad was seen and not clicked.
             {
                 "decision": choice["decision"],
-                "value": self._random.random() < rates.get(choice["arm"], OTHER_RATE),
+                "value": self._random.random() < self._rates[device].get(choice["arm"], OTHER_RATE),
             }
-            for choice in choices
+            for device, choice in served
         ]
         if rewards:
             self._client.call("POST", "/reward/batch", json={"rewards": rewards})
-        self._recent.append([choice["arm"] for choice in choices])
-        shown = Counter(arm for step in self._recent for arm in step)
-        self.traffic = {
+        self._recent.append([(device, choice["arm"]) for device, choice in served])
+        self.traffic = {device: self._traffic_on(device) for device in DEVICES}
+
+    def _select(self, requests: list[Any]) -> Any:
+        return self._client.call("POST", "/select/batch", json={"requests": requests})["results"]
+
+    def _traffic_on(self, device: str) -> dict[str, Any]:
+        shown = Counter(arm for step in self._recent for used, arm in step if used == device)
+        return {
             name: {"share": shown[name] / max(shown.total(), 1), "rate": rate}
-            for name, rate in rates.items()
+            for name, rate in self._rates[device].items()
         }

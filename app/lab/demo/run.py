@@ -21,8 +21,10 @@ def demo_site(port: int | None) -> Iterator[Site]:
         site.running(),
     ):
         experiment = {"name": EXPERIMENT, "arms": arms(site.url), "origins": [site.url]}
+        features = {"device": "category"}
         # A little exploring finds a change of taste sooner.
-        client.call("POST", "/experiments", json=experiment | {"exposure": "view", "explore": 0.1})
+        settings = {"exposure": "view", "explore": 0.1, "features": features}
+        client.call("POST", "/experiments", json=experiment | settings)
         yield site
 
 

@@ -12,17 +12,17 @@ from threading import Thread
 import httpx
 
 from ..server import Server
-from .ads import ADS
+from .ads import ADS, DEVICES
 from .crowd import EXPERIMENT, Crowd
 
 DASHBOARD = f"/dashboard/experiments/{EXPERIMENT}"
 PAGE = Template(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
-ROW = (
-    '<tr id="{0}" style="--hue:{1}"><th>{0}<td class="rate">'
-    '<td class="bar"><div></div><td class="share">'
+ROW = '<tr id="{0}" style="--hue:{1}"><th>{0}' + "".join(
+    f'<td class="{device} rate"><td class="{device} bar"><div></div><td class="{device} share">'
+    for device in DEVICES
 )
-INVITATION = "Click an ad. The simulated visitors will take up your taste."
-THANKS = "You chose “{}”, and now the visitors like it too. Watch Highdraw find that out."
+INVITATION = "Click an ad. The simulated visitors on desktops will take up your taste."
+THANKS = "You chose “{}”, and now visitors on desktops like it too. Watch Highdraw find that out."
 
 
 class Site(ThreadingHTTPServer):
