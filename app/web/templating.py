@@ -9,6 +9,7 @@ from ..service.experiments.state import Experiment
 from . import assets
 from .display import figures
 from .forms.complaints import LABELS
+from .script.features import PAGE_FEATURES
 
 # What a redirect may ask to have announced. A link cannot put its own words on a page.
 NOTICES = {
@@ -48,6 +49,7 @@ templates.globals |= {
         for name, setting in SETTINGS.items()
     },
     "POLICIES": {name: policy.about for name, policy in POLICIES.items()},
+    "PAGE_FEATURES": PAGE_FEATURES,
     "NOTICES": NOTICES,
 }
 templates.filters |= {

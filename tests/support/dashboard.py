@@ -33,6 +33,13 @@ def text_of(response, status=200):
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", tags)).split())
 
 
+def filled_in(response):
+    """A page's text fields, as a browser would send them."""
+    inputs = re.findall(r'<input id="(\w+)"[^>]* value="([^"]*)">', response.text)
+    areas = re.findall(r'(?s)<textarea id="(\w+)"[^>]*>\n(.*?)</textarea>', response.text)
+    return {name: html.unescape(value) for name, value in inputs + areas}
+
+
 def observe(api, counts, experiment="ads"):
     """`counts` gives each arm's impressions and successes."""
     rows = [

@@ -34,6 +34,9 @@ class Measure(NamedTuple):
     def __call__(self, value: float) -> str:
         return format(value, f"z{self.format}") if isfinite(value) else UNKNOWN
 
+    def difference(self, value: float) -> str:
+        return self(value).replace("%", " percentage points")
+
 
 def count(number: float) -> str:
     return f"{number:,.0f}"

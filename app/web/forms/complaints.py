@@ -16,6 +16,7 @@ LABELS = {
     "encoding": "Encoding",
     "ends_at": "Show until",
     "explore": "Traffic kept for random arms (%)",
+    "features": "Your own features",
     "file": "File",
     "image": "Image address",
     "key": "Key",
@@ -26,6 +27,7 @@ LABELS = {
     "reward_window": "Time to wait for a result",
     "role": "Role",
     "starts_at": "Show from",
+    "tags": "Tags",
     "text": "Text",
     "timezone": "Time zone",
     "unit": "Unit",
@@ -40,6 +42,8 @@ REWORDED = {
 }
 # Such as "cap: ", "reward: " or "arms[3].url: ", at the start of a sentence.
 PLACE = re.compile(r"(?:^|(?<=\. ))(?:reward\.)?(\w+)(?:\[(\d+)\])?(?:\.(\w+))?: ")
+# Such as "features.age: ", where the part is a name that was typed.
+NAMED = re.compile(r"(?:^|(?<=\. ))(features|tags)\.([^:]*?)(?:\.\[key\])?: ")
 MENTION = re.compile(
     r"(?:[Tt]he option |(?<=than ))(columns|day_first|decimal|encoding|timezone|starts_at)(=?)"
 )
@@ -52,7 +56,7 @@ class Complaint(NamedTuple):
 
 
 def complaint_about(problem: Problem) -> Complaint:
-    fields = set()
+    fields: set[str] = set()
 
     def relabel(place: re.Match[str]) -> str:
         field, index, part = place.groups()
@@ -64,7 +68,9 @@ def complaint_about(problem: Problem) -> Complaint:
         entry = f", entry {int(index) + 1}" if index else ""
         return f"{LABELS[field]}{entry}{f', {LABELS.get(part, part).lower()}' if part else ''}: "
 
-    message = REWORDED.get(problem.code) or PLACE.sub(relabel, problem.detail)
+    fields.update(field for field, _ in NAMED.findall(problem.detail))
+    message = NAMED.sub(lambda found: f"{LABELS[found[1]]}, {found[2]}: ", problem.detail)
+    message = REWORDED.get(problem.code) or PLACE.sub(relabel, message)
     message = MENTION.sub(lambda found: f"“{LABELS[found[1]]}”{found[2] and ': '}", message)
     if problem.detail.startswith("reward: "):
         fields.update(SETTING.findall(message))

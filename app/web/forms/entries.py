@@ -18,6 +18,7 @@ from ...service.schemas.specs import Changeable
 from ...store.rows import Arm
 from ..display.figures import UNITS, in_largest_unit
 from ..visit import Visit
+from . import context
 
 CONTENT = ("text", "image", "alt")  # the payload that highdraw.js shows
 SCHEDULE = ("starts_at", "ends_at")
@@ -37,6 +38,8 @@ def settings(visit: Visit) -> dict[str, Any]:
     values: dict[str, Any] = {}
     if "origins" in visit.form:
         values["origins"] = visit.typed("origins").replace(",", " ").split(maxsplit=1000)
+    if "features" in visit.form:
+        values["features"] = context.features(visit)
     if "policy" in visit.form:
         values["policy"] = visit.typed("policy")
     if "explore" in visit.form:
@@ -57,6 +60,7 @@ def settings_as_typed(config: Changeable) -> dict[str, Any]:
         "explore": f"{100 * config.explore:.12g}",
         "reward_window": amount,
         "unit": unit,
+        **context.features_as_typed(config.features),
     }
 
 

@@ -13,7 +13,7 @@ from ...service.schemas.specs import ArmPatch, ArmSpec
 from ...store.rows import Arm
 from ..display.paging import whole_number
 from ..display.readout import arm_status
-from ..forms import entries
+from ..forms import context, entries
 from ..protection import POLICY_WITH_OUTSIDE_IMAGES, local_path
 from ..routing import EXPERIMENT, Pages
 from ..templating import home
@@ -58,7 +58,8 @@ async def new_arm_page(visit: Visit) -> Response:
 async def add(visit: Visit) -> Response:
     values = {"name": visit.typed("name"), **entries.creative(visit), **entries.schedule(visit)}
     state = "paused" if "paused" in visit.form else "active"
-    name, spec = (await visit.experiment()).name, ArmSpec.from_values(values | {"state": state})
+    spec = ArmSpec.from_values(values | {"state": state, "tags": context.tags(visit)})
+    name = (await visit.experiment()).name
     return redirect(_page(*await editing.add_arm(visit.service, name, spec)), done="added")
 
 
@@ -72,7 +73,9 @@ async def arm_page(visit: Visit) -> Response:
         arm=arm,
         address=_page(experiment, arm),
         status=arm_status(arm, visit.service.clock()),
-        saved=entries.creative_as_typed(arm) | entries.schedule_as_typed(arm),
+        saved=entries.creative_as_typed(arm)
+        | entries.schedule_as_typed(arm)
+        | context.tags_as_typed(arm.tags),
         preview=Preview.of(arm.payload),
         image_wanted=image_wanted,
     )
@@ -97,6 +100,11 @@ async def change_schedule(visit: Visit) -> Response:
 async def change_creative(visit: Visit) -> Response:
     values = entries.creative(visit) | {"keep_counts": "keep_counts" in visit.form}
     return redirect(await _change(visit, values), done="saved")
+
+
+@pages.post(f"{ARM}/tags", "edit", again=arm_page)
+async def change_tags(visit: Visit) -> Response:
+    return redirect(await _change(visit, {"tags": context.tags(visit)}), done="saved")
 
 
 @pages.post(f"{ARM}/default", "edit", again=arm_page)

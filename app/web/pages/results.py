@@ -8,6 +8,8 @@ import numpy as np
 from fastapi import Response
 
 from ...service.experiments.state import Experiment
+from ...service.results.reports import Findings
+from ..display import tastes
 from ..display.charts import chart_data, colours
 from ..display.paging import Paged
 from ..display.readout import Readout, arm_status
@@ -21,9 +23,9 @@ QUICK_ARMS = 1000
 pages = Pages()
 
 
-async def _readout(visit: Visit, experiment: Experiment) -> Readout:
+async def _readout(visit: Visit, experiment: Experiment) -> tuple[Findings, Readout]:
     findings = await visit.service.reports.findings(experiment)
-    return await asyncio.to_thread(Readout, experiment, findings, visit.service.clock())
+    return findings, await asyncio.to_thread(Readout, experiment, findings, visit.service.clock())
 
 
 @pages.get("/")
@@ -34,7 +36,8 @@ async def experiment_list(visit: Visit) -> Response:
     leads: dict[str, dict[str, Any]] = {}
     for experiment in sorted(page.items, key=lambda each: len(each.arms)):
         if patient or (monotonic() < deadline and len(experiment.arms) <= QUICK_ARMS):
-            leads[experiment.name] = _lead(await _readout(visit, experiment))
+            _, readout = await _readout(visit, experiment)
+            leads[experiment.name] = _lead(readout)
     return await visit.show("list.html", page=page, leads=leads, any_exist=bool(experiments))
 
 
@@ -54,7 +57,7 @@ def _lead(readout: Readout) -> dict[str, Any]:
 @pages.get(EXPERIMENT)
 async def results(visit: Visit) -> Response:
     experiment = await visit.experiment()
-    readout = await _readout(visit, experiment)
+    findings, readout = await _readout(visit, experiment)
     return await visit.show(
         "results.html",
         experiment=experiment,
@@ -62,7 +65,24 @@ async def results(visit: Visit) -> Response:
         unrecorded=await visit.service.unrecorded.read(experiment.id),
         arm_status=arm_status,
         **await asyncio.to_thread(_figures, visit, readout),
+        **await _tastes(visit, experiment, findings, readout),
     )
+
+
+async def _tastes(
+    visit: Visit, experiment: Experiment, findings: Findings, readout: Readout
+) -> dict[str, Any]:
+    """By the feature that the query names, or else by the most useful one."""
+    names = [f["name"] for f in findings.features if f["name"] in experiment.config.features]
+    if not names:
+        return {"by": None, "mattering": []}
+    by = visit.query["by"] if visit.query.get("by") in names else names[0]
+    segments = await visit.service.reports.segments(experiment, findings, by)
+    return {
+        "by": by,
+        "mattering": tastes.that_matter(findings.features, readout),
+        "grid": await asyncio.to_thread(tastes.grid, segments if readout.leader else [], readout),
+    }
 
 
 def _figures(visit: Visit, readout: Readout) -> dict[str, Any]:

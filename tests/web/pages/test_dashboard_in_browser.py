@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from tests.support.api import AWKWARD_NAMES, ok
 from tests.support.dashboard import observe
+from tests.support.traffic import differing_tastes
 
 expect.set_options(timeout=20_000)
 SQUARE = '<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"/>'
@@ -222,3 +223,18 @@ def test_a_page_on_another_port_cannot_send_a_form(page, api, server):
     press(page, "Go")
     expect(page.get_by_role("alert")).to_contain_text("not sent from the dashboard")
     assert ok(api.get("/experiments/guarded"))["state"] == "running"
+
+
+def test_personalising_by_device_and_reading_who_prefers_what(page, api):
+    api.create("tastes", features={"plan": "category"})
+    page.goto("/dashboard/experiments/tastes/embed")
+    page.locator("#personalise").get_by_role("link", name="settings").click()
+    page.get_by_label("Device").check()
+    press(page, "Save settings")
+    expect(page.get_by_label("Device")).to_be_checked()
+    press(page, "Results", "link")
+    expect(page.locator("#tastes")).to_contain_text("no results by device yet")
+    differing_tastes(api, "tastes")
+    expect(page.locator("#tastes")).to_contain_text("a does best where device is phone.")
+    press(page, "plan", "link")
+    expect(page.locator("#grid tbody th")).to_contain_text(["paid"])

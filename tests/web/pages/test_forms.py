@@ -1,22 +1,14 @@
-import html
 import re
 
 import pytest
 
 from tests.support.api import ok
-from tests.support.dashboard import ADS, done, observe, sign_in, text_of
+from tests.support.dashboard import ADS, done, filled_in, observe, sign_in, text_of
 
 
 @pytest.fixture
 def person(worker):
     return sign_in(worker)
-
-
-def filled_in(response):
-    """A page's text fields, as a browser would send them."""
-    inputs = re.findall(r'<input id="(\w+)"[^>]* value="([^"]*)">', response.text)
-    areas = re.findall(r'(?s)<textarea id="(\w+)"[^>]*>\n(.*?)</textarea>', response.text)
-    return {name: html.unescape(value) for name, value in inputs + areas}
 
 
 def test_creating_from_cells_pasted_from_a_spreadsheet(api, person):
@@ -129,7 +121,14 @@ USUAL = {
     "/dashboard/new": {"name": "new", "arms": "a", "kind": "revenue", "cap": "1"},
     "/dashboard/keys": {"name": "x", "role": "read"},
     "/dashboard/keys/revoke": {"id": "x"},
-    f"{ADS}/settings": {"origins": "", "policy": "auto", "explore": "0", "reward_window": "1"},
+    f"{ADS}/settings": {
+        "origins": "",
+        "features": "",
+        "policy": "auto",
+        "explore": "0",
+        "reward_window": "1",
+    },
+    f"{ADS}/arms/0/tags": {"tags": "a: b"},
     f"{ADS}/state": {"state": "running"},
     f"{ADS}/arms": {"name": "c", "url": "", "image": "", "payload": ""},
     f"{ADS}/arms/0/state": {"state": "active", "next": "/"},
