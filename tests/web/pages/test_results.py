@@ -52,7 +52,7 @@ def test_the_table_and_charts_hold_the_reports_figures(api, person, worker):
     page, (a, b, _) = text_of(response), api.report()["arms"]
     for row, arm in {"a 3,000 90": a, "b Leader 1,000 40": b}.items():
         assert f"{row} {arm['mean']:.2%} {{:.2%}} to {{:.2%}}".format(*arm["interval"]) in page
-    assert "new 0 0 No data yet" in page and "1 arm has yet to be tried" in page
+    assert "new 0 0 Not yet tried" in page and "1 arm has yet to be tried" in page
     assert "Impressions 4,000 Successes 130 Success rate 3.25%" in page
     assert "Bots and link previews 1" in page
     drawn = [(s["name"], s["share"][-1], s["running"][-1]) for s in charts(response)["series"]]
