@@ -2,13 +2,14 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ..bandit.kinds import KINDS
+from ..bandit.kinds import KINDS, SETTINGS
 from ..bandit.policies import POLICIES
 from ..clock import to_text
 from ..service.experiments.state import Experiment
 from . import assets
 from .display import figures
 from .forms.complaints import LABELS
+from .script.features import PAGE_FEATURES
 
 # What a redirect may ask to have announced. A link cannot put its own words on a page.
 NOTICES = {
@@ -43,7 +44,12 @@ templates.globals |= {
     "home": home,
     "LABELS": LABELS,
     "KINDS": {name: (kind.words.goal, kind.words.hint) for name, kind in KINDS.items()},
+    "SETTINGS": {
+        name: (setting.hint, [kind.name for kind in KINDS.values() if name in kind.settings()])
+        for name, setting in SETTINGS.items()
+    },
     "POLICIES": {name: policy.about for name, policy in POLICIES.items()},
+    "PAGE_FEATURES": PAGE_FEATURES,
     "NOTICES": NOTICES,
 }
 templates.filters |= {

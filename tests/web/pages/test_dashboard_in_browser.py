@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from tests.support.api import AWKWARD_NAMES, ok
 from tests.support.dashboard import observe
+from tests.support.traffic import differing_tastes
 
 expect.set_options(timeout=20_000)
 SQUARE = '<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"/>'
@@ -44,6 +45,24 @@ def sign_in(page, key):
 
 def press(page, name, role="button"):
     page.get_by_role(role, name=name, exact=True).click()
+
+
+def test_the_form_asks_for_the_settings_of_the_chosen_kind(page, api):
+    press(page, "New experiment", "link")
+    cap, sigma = page.get_by_label("Most that one visit"), page.get_by_label("Standard deviation")
+    expect(cap).to_be_hidden()
+    page.get_by_label("Revenue").check()
+    expect(sigma).to_be_hidden()
+    cap.fill("5")
+    page.get_by_label("Any number, such as").check()
+    expect(cap).to_be_hidden()
+    sigma.fill("2.5")
+    page.get_by_label("Name", exact=True).fill("ratings")
+    page.get_by_label("Arms", exact=True).fill("a")
+    press(page, "Create experiment")
+    press(page, "Settings", "link")
+    expect(page.locator(".facts")).to_contain_text("Standard deviation of a score2.5")
+    assert ok(api.get("/experiments/ratings"))["reward"] == {"kind": "gaussian", "sigma": 2.5}
 
 
 def test_creating_an_experiment_and_managing_its_arms(page, api):
@@ -204,3 +223,18 @@ def test_a_page_on_another_port_cannot_send_a_form(page, api, server):
     press(page, "Go")
     expect(page.get_by_role("alert")).to_contain_text("not sent from the dashboard")
     assert ok(api.get("/experiments/guarded"))["state"] == "running"
+
+
+def test_personalising_by_device_and_reading_who_prefers_what(page, api):
+    api.create("tastes", features={"plan": "category"})
+    page.goto("/dashboard/experiments/tastes/embed")
+    page.locator("#personalise").get_by_role("link", name="settings").click()
+    page.get_by_label("Device").check()
+    press(page, "Save settings")
+    expect(page.get_by_label("Device")).to_be_checked()
+    press(page, "Results", "link")
+    expect(page.locator("#tastes")).to_contain_text("no results by device yet")
+    differing_tastes(api, "tastes")
+    expect(page.locator("#tastes")).to_contain_text("a does best where device is phone.")
+    press(page, "plan", "link")
+    expect(page.locator("#grid tbody th")).to_contain_text(["paid"])

@@ -1,22 +1,14 @@
-import html
 import re
 
 import pytest
 
 from tests.support.api import ok
-from tests.support.dashboard import ADS, done, observe, sign_in, text_of
+from tests.support.dashboard import ADS, done, filled_in, observe, sign_in, text_of
 
 
 @pytest.fixture
 def person(worker):
     return sign_in(worker)
-
-
-def filled_in(response):
-    """A page's text fields, as a browser would send them."""
-    inputs = re.findall(r'<input id="(\w+)"[^>]* value="([^"]*)">', response.text)
-    areas = re.findall(r'(?s)<textarea id="(\w+)"[^>]*>\n(.*?)</textarea>', response.text)
-    return {name: html.unescape(value) for name, value in inputs + areas}
 
 
 def test_creating_from_cells_pasted_from_a_spreadsheet(api, person):
@@ -52,7 +44,9 @@ def test_a_refused_form_names_the_field_and_keeps_what_was_typed(api, person):
         (new, {"arms": "a\n" * 10_001}, "list 1 to 10,000 arms"),
         (new, {"origins": "shop.example"}, "Websites, entry 1: must start with https://"),
         (new, {"explore": "101"}, "between 0 and 100"),
-        (new, {"cap": "", "kind": "revenue"}, "Most that one visit can count for: must be"),
+        (new, {"cap": "", "kind": "revenue"}, "“Most that one visit can count for” is required"),
+        (new, {"cap": "x", "kind": "revenue"}, "Most that one visit can count for: must be"),
+        (new, {"prior_mean": "3", "kind": "gaussian"}, "“Expected average” needs “Doubt about"),
         (arm, {"url": 'javascript:"</form>'}, "Link: must be a full http"),
         (arm, {"payload": "</textarea>"}, "is not valid JSON"),
         (arm, {"payload": "1", "text": "Hello"}, "Clear one or the other"),
@@ -127,7 +121,14 @@ USUAL = {
     "/dashboard/new": {"name": "new", "arms": "a", "kind": "revenue", "cap": "1"},
     "/dashboard/keys": {"name": "x", "role": "read"},
     "/dashboard/keys/revoke": {"id": "x"},
-    f"{ADS}/settings": {"origins": "", "policy": "auto", "explore": "0", "reward_window": "1"},
+    f"{ADS}/settings": {
+        "origins": "",
+        "features": "",
+        "policy": "auto",
+        "explore": "0",
+        "reward_window": "1",
+    },
+    f"{ADS}/arms/0/tags": {"tags": "a: b"},
     f"{ADS}/state": {"state": "running"},
     f"{ADS}/arms": {"name": "c", "url": "", "image": "", "payload": ""},
     f"{ADS}/arms/0/state": {"state": "active", "next": "/"},
