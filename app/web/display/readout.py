@@ -48,9 +48,26 @@ class Readout:
             return "waiting"
         if self.leader is None:
             return "silent"
-        if self.live.sum() == 1:
+        if self.live.sum() == 1 or self._only_the_untried_trail(self.leader):
             return "alone"
         return "ahead" if self.summary.prob_best[self.leader.position] >= CLEAR_LEAD else "close"
+
+    def _only_the_untried_trail(self, leader: Arm) -> bool:
+        """Its chance of being best is then 100%, which says nothing unless it led the others."""
+        mean, others = self.summary.mean, self.tried.copy()
+        others[leader.position] = False
+        led = others.any() and (mean[others] < mean[leader.position]).all()
+        return not (led or (others & self.live).any())
+
+    @property
+    def unbeaten(self) -> Arm | None:
+        """A paused or ended arm that may be as good as the winner."""
+        if self.winner is None:
+            return None
+        mean, sd, winner = self.summary.mean, self.summary.sd, self.winner.position
+        close = self.tried & ~self.live & (mean[winner] - mean < 2 * np.hypot(sd, sd[winner]))
+        rivals = (arm for arm in self.ranked[1:] if close[arm.position] and arm.state != "retired")
+        return next(rivals, None)
 
     @property
     def crowded(self) -> bool:

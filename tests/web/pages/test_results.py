@@ -39,9 +39,25 @@ def test_the_sentence_follows_an_experiment_through_its_life(worker, api, person
     says("This experiment is stopped, and everyone sees a. b is the winner.", "Stopped")
     ok(api.patch("/experiments/ads", json={"state": "running"}))
     ok(api.patch("/experiments/ads/arms/b", json={"state": "paused"}))
-    says("a is the only live arm", "a The only live arm")
+    says("b is the winner.", "b Winner")
+    ok(api.patch("/experiments/ads/arms/b", json={"state": "retired"}))
+    says("a is the only live arm,", "a The only live arm")
+    ok(api.post("/experiments/ads/arms", json={"name": "c"}))
+    says("a is the only live arm that has been tried,", "a The only live arm")
+    ok(api.patch("/experiments/ads/arms/c", json={"state": "retired"}))
     ok(api.patch("/experiments/ads/arms/a", json={"state": "retired"}))
     says("No arm can be shown right now.", "No arm can be shown")
+
+
+def test_a_paused_arm_that_was_never_beaten_is_named_beside_the_winner(api, person):
+    api.create(arms=list("abc"))
+    observe(api, {"a": (5000, 501), "b": (5000, 500), "c": (5000, 100)})
+    ok(api.patch("/experiments/ads/arms/b", json={"state": "paused"}))
+    assert "b is no longer shown, and may be as good" in text_of(person.get(ADS))
+    ok(api.patch("/experiments/ads/arms/b", json={"state": "retired"}))
+    ok(api.patch("/experiments/ads/arms/c", json={"state": "paused"}))
+    page = text_of(person.get(ADS))
+    assert "a is the winner" in page and "may be as good" not in page
 
 
 def test_the_table_and_charts_hold_the_reports_figures(api, person, worker):
