@@ -42,7 +42,7 @@ def test_the_sentence_follows_an_experiment_through_its_life(worker, api, person
     says("b is the winner.", "b Winner")
     ok(api.patch("/experiments/ads/arms/b", json={"state": "retired"}))
     says("a is the only live arm,", "a The only live arm")
-    ok(api.post("/experiments/ads/arms", json={"name": "c"}))
+    ok(api.post("/experiments/ads/arms", json={"name": "c"}), 201)
     says("a is the only live arm that has been tried,", "a The only live arm")
     ok(api.patch("/experiments/ads/arms/c", json={"state": "retired"}))
     ok(api.patch("/experiments/ads/arms/a", json={"state": "retired"}))
