@@ -94,16 +94,17 @@ class KeyRow(NamedTuple):
     revoked: bool
 
 
-COUNTER_COLUMNS = ("experiment", "arm", "targeted", "impressions", "hits", "sums")
+COUNTER_COLUMNS = ("experiment", "arm", "targeted", "forced", "impressions", "hits", "sums")
 
 
 class CounterRow(NamedTuple):
     experiment: int
     arm: int
     targeted: int
+    forced: int
     totals: Totals
 
     @classmethod
-    def decode(cls, experiment: int, arm: int, targeted: int, *totals: Any) -> Self:
+    def decode(cls, experiment: int, arm: int, targeted: int, forced: int, *totals: Any) -> Self:
         """From the values of COUNTER_COLUMNS."""
-        return cls(experiment, arm, targeted, Totals.decode(*totals))
+        return cls(experiment, arm, targeted, forced, Totals.decode(*totals))

@@ -181,6 +181,8 @@ counters = _of_experiment(
     _revision(),
     # How often the arm was chosen with an eye to the visitor, which makes plain counts unfair.
     Column("targeted", BigInteger, nullable=False, server_default="0"),
+    # How often a request ruled out every other arm.
+    Column("forced", BigInteger, nullable=False, server_default="0"),
 )
 archived = _of_experiment("archived", *_totals())
 
@@ -225,7 +227,6 @@ labels = _of_experiment(
     Column("hash", BigInteger, primary_key=True),
     Column("text", Text, nullable=False),
     Column("used_at", BigInteger, nullable=False),
-    Column("common", Boolean, nullable=False),  # a model has told it apart, so it is never pruned
 )
 
 # What the contextual model needs of the newest decisions that were pruned.

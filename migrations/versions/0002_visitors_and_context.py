@@ -75,15 +75,15 @@ def _make_room_for_context() -> None:
         op.add_column("decisions", column)
     op.add_column("observations", sa.Column("context", sa.LargeBinary()))
     op.create_index("ix_observations_at", "observations", ["experiment", "at"])
-    op.add_column(
-        "counters", sa.Column("targeted", sa.BigInteger(), nullable=False, server_default="0")
-    )
+    for name in ("targeted", "forced"):
+        op.add_column(
+            "counters", sa.Column(name, sa.BigInteger(), nullable=False, server_default="0")
+        )
     op.create_table(
         "labels",
         *key("experiment", "hash"),
         sa.Column("text", sa.Text(), nullable=False),
         sa.Column("used_at", sa.BigInteger(), nullable=False),
-        sa.Column("common", sa.Boolean(), nullable=False),
         sqlite_with_rowid=False,
     )
     op.create_table(

@@ -17,12 +17,10 @@ from ..learning.learner import Described, Learner
 from ..schemas.errors import unknown_arm
 from ..schemas.specs import Configuration
 from .features import Encoder
+from .targeting import Targeting
 
 EVERY_ARM = slice(None)
 NO_FEATURES = Encoder(0, {}, [])
-# Targeted decisions cannot matter while they are this many times fewer than the root of an arm's
-# impressions, which is the scale of its noise. A tester who asks for one arm changes nothing.
-NEGLIGIBLE = 4
 
 
 class Experiment:
@@ -38,7 +36,7 @@ class Experiment:
         self.edits = 0
         self.learner = Learner()
         self.model_revision = 0  # of the newest contextual model that any worker has stored
-        self._unfair: set[int] | None = None  # arms whose counts reflect which visitors they got
+        self.targeting = Targeting()
         self.tagged = False
         self.configure(config, layouts)
 
@@ -75,19 +73,12 @@ class Experiment:
         )
         set_counter(counts, row)
         self.version += 1
-        if row.targeted:
-            self._note_targeting(arm, (NEGLIGIBLE * row.targeted) ** 2 > totals.impressions)
-
-    def _note_targeting(self, arm: int, unfair: bool) -> None:
-        was, self._unfair = self.is_targeted, self._unfair or set()
-        (self._unfair.add if unfair else self._unfair.discard)(arm)
-        if was != self.is_targeted:
+        if self.targeting.note(row, counts.impressions):
             self._note_edit()
 
     @property
     def is_targeted(self) -> bool:
-        """Whether arms have had such unlike visitors that only a model can compare them."""
-        return bool(self._unfair)
+        return self.targeting.needs_model
 
     @property
     def tags(self) -> list[Mapping[str, str]]:
@@ -101,7 +92,7 @@ class Experiment:
         policy = POLICIES[self.config.policy]
         self.model.textbook = policy.textbook
         policy = Leader if self.stopped else policy
-        by_model = policy.uses_context and (self.is_targeted or self.tagged)
+        by_model = policy.uses_context and (self.config.features or self.is_targeted or self.tagged)
         described = Described(self.encoder.names, self.tags) if by_model else None
         self.learner.restart(policy, self.model, self.counts, described)
 

@@ -48,10 +48,10 @@ async def read_sample(
     pages.append(
         await database.read(partial(read_observed, wanted=wanted, first=since, before=made_before))
     )
-    return await asyncio.to_thread(_joined, pages, arms)
+    return await asyncio.to_thread(_joined, pages, arms, experiment.targeting.dictated)
 
 
-def _joined(pages: list[Page], arms: int) -> Sample:
+def _joined(pages: list[Page], arms: int, dictated: bool) -> Sample:
     def whole(field: str) -> Floats | Ints:
         return np.concatenate([getattr(page, field) for page in pages])
 
@@ -65,7 +65,7 @@ def _joined(pages: list[Page], arms: int) -> Sample:
     barred = [bits for page in pages for bits in page.barred]
     sets = (
         _candidate_sets(barred, np.bincount(arm, minlength=arms)[:arms])
-        if any(barred)
+        if any(barred) and not dictated
         else (None, {})
     )
     sample = Sample(arm, whole("outcome").astype(float), weight, position, features, *sets)

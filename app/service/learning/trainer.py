@@ -18,6 +18,7 @@ from ...store.engine.session import StorageError
 from ...store.engine.writer import Writer
 from ...store.queries import models
 from ...store.queries.models import Seen, StoredModel
+from ..experiments.catalog import Catalog
 from ..experiments.state import Experiment
 from .sampling import read_sample
 
@@ -27,7 +28,7 @@ log = logging.getLogger("highdraw")
 YOUNG_REST, REST = 3, 15
 YOUNG_ROWS = 0.6 * MOST_ROWS
 CLAIM = 30 * SECOND
-LOAD_SECONDS = 0.3  # longest that a select waits for a stored model
+LOAD_SECONDS = 0.3  # longest that a select waits for a model, when there is none to use
 CATCH_UP_SECONDS = 1.0  # longest that a batch waits for a fit that is due
 SMALL_CHANGE_SECONDS = 60.0  # after which any change at all makes a fit due
 QUICK_ROWS = 5000  # so small a model is fitted again for every report that it would change
@@ -36,13 +37,14 @@ QUICK_ROWS = 5000  # so small a model is fitted again for every report that it w
 @dataclass(slots=True)
 class _State:
     installed_at: float = 0.0
-    edits: int = -1
+    edits: int = -1  # these two are the experiment's, as far as its model knows
+    version: int = -1
     task: asyncio.Task[None] | None = None
 
 
 class Trainer:
-    def __init__(self, database: Database, writer: Writer) -> None:
-        self._database, self._writer = database, writer
+    def __init__(self, database: Database, writer: Writer, catalog: Catalog) -> None:
+        self._database, self._writer, self._catalog = database, writer, catalog
         self._states: WeakKeyDictionary[Experiment, _State] = WeakKeyDictionary()
         self._changed: dict[Experiment, None] = {}  # in the order of their first change
         self._rest_until = 0.0
@@ -56,7 +58,8 @@ class Trainer:
         """Load the models that other workers have fitted, and fit those that are due."""
         for experiment in list(self._changed):
             await self._load(experiment)
-            if not self._is_behind(experiment):
+            in_use = experiment.id in self._catalog.by_id and experiment.learner.described
+            if not (in_use and self._is_behind(experiment)):
                 self._changed.pop(experiment, None)
             elif self._is_due(experiment) and monotonic() > self._rest_until:
                 self._changed.pop(experiment, None)
@@ -68,7 +71,7 @@ class Trainer:
         """Before an experiment's first select since it was loaded or edited."""
         if experiment.learner.described:
             with suppress(StorageError, TimeoutError):
-                await asyncio.wait_for(self._load(experiment), LOAD_SECONDS)
+                await asyncio.wait_for(self._load_or_fit(experiment), LOAD_SECONDS)
             self.note_change(experiment)
 
     async def catch_up(self, experiments: Iterable[Experiment]) -> None:
@@ -98,6 +101,12 @@ class Trainer:
             raise StorageError("the contextual model could not be fitted")
         return stored.model if stored.model.rows else None
 
+    async def values_told_apart(self, experiment: Experiment) -> set[int]:
+        """The hashes of the categories' values that the current model knows."""
+        model = await self.current(experiment)
+        encodings = model.encodings.values() if model else ()
+        return {hash for each in encodings if not each.is_number for hash in each.keys.tolist()}
+
     async def fit(
         self, experiment: Experiment, made_before: int = NEVER, as_of: int = NEVER
     ) -> ContextModel:
@@ -110,16 +119,16 @@ class Trainer:
         return stored.model.rows < YOUNG_ROWS or monotonic() > self._rest_until
 
     def _is_behind(self, experiment: Experiment) -> bool:
-        stored, state = experiment.learner.context_model, self._states.get(experiment)
-        return not stored or stored.seen != _seen(experiment) or _was_edited(experiment, state)
+        state = self._states.get(experiment)
+        return state is None or state.version != experiment.version
 
     def _is_due(self, experiment: Experiment) -> bool:
         stored, state = experiment.learner.context_model, self._states.get(experiment)
-        if stored is None or state is None or _was_edited(experiment, state):
+        if stored is None or state is None or state.edits != experiment.edits:
             return True
         then, now = stored.seen, _seen(experiment)
         if monotonic() - state.installed_at > SMALL_CHANGE_SECONDS:
-            return then != now
+            return self._is_behind(experiment)
         # Corrections can change the total and leave the number of hits alone.
         corrected = abs(now.total - then.total) * then.hits / (abs(then.total) or 1)
         rewards = abs(now.hits - then.hits) or min(corrected, then.hits)
@@ -138,12 +147,12 @@ class Trainer:
             claim = partial(models.claim_model, experiment=experiment.id, span=CLAIM)
             mine = await self._writer.run(partial(claim, revision=known.revision if known else 0))
             if mine or even_if_claimed:
-                edits, seen = experiment.edits, _seen(experiment)
+                edits, version, seen = experiment.edits, experiment.version, _seen(experiment)
                 model = await self.fit(experiment)
                 revision = (
                     await self._save(experiment, model, seen) if mine else experiment.model_revision
                 )
-                self._install(experiment, StoredModel(model, seen, revision), edits)
+                self._install(experiment, StoredModel(model, seen, revision), edits, version)
                 rest = (monotonic() - started) * (YOUNG_REST if model.rows < YOUNG_ROWS else REST)
         except StorageError:
             rest = 1.0
@@ -155,10 +164,8 @@ class Trainer:
 
     async def _save(self, experiment: Experiment, model: ContextModel, seen: Seen) -> int:
         data = await asyncio.to_thread(models.encode_model, model, seen)
-        categories = (each.keys for each in model.encodings.values() if not each.is_number)
-        hashes = [hash for keys in categories for hash in keys.tolist()]
         return await self._writer.run(
-            partial(models.save_model, experiment=experiment.id, data=data, hashes=hashes)
+            partial(models.save_model, experiment=experiment.id, data=data)
         )
 
     async def _load(self, experiment: Experiment) -> None:
@@ -168,11 +175,19 @@ class Trainer:
         if experiment.model_revision > known():
             found = await self._database.read(partial(models.read_model, experiment=experiment.id))
             if found and found.revision > known():
-                self._install(experiment, found, experiment.edits)
+                version = experiment.version if found.seen == _seen(experiment) else -1
+                self._install(experiment, found, experiment.edits, version)
 
-    def _install(self, experiment: Experiment, stored: StoredModel, edits: int) -> None:
+    async def _load_or_fit(self, experiment: Experiment) -> None:
+        await self._load(experiment)
+        if not experiment.learner.context_model and not self._writer.failing:
+            await asyncio.wait([self._start(experiment)])
+
+    def _install(
+        self, experiment: Experiment, stored: StoredModel, edits: int, version: int
+    ) -> None:
         state = self._states.setdefault(experiment, _State())
-        state.installed_at, state.edits = monotonic(), edits
+        state.installed_at, state.edits, state.version = monotonic(), edits, version
         experiment.learner.install_context_model(stored)
 
 
@@ -180,7 +195,3 @@ def _seen(experiment: Experiment) -> Seen:
     counts = experiment.counts
     sums = counts.impressions, counts.hits, experiment.kind.totals(counts)
     return Seen(*(float(each.sum()) for each in sums))
-
-
-def _was_edited(experiment: Experiment, state: _State | None) -> bool:
-    return state is None or state.edits != experiment.edits

@@ -35,7 +35,7 @@ class Service:
         self.catalog = Catalog(self.keyring)
         self.writer = Writer(database, clock, self._install, settings.queue_limit)
         self.period_cache = PeriodCache(database, self.writer)
-        self.trainer = Trainer(database, self.writer)
+        self.trainer = Trainer(database, self.writer, self.catalog)
         self.fitter = Fitter(self.period_cache, self.trainer)
         self.labels = StoredLabels()
         self.unrecorded = Unrecorded(database, self.writer)

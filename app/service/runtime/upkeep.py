@@ -9,7 +9,8 @@ from time import monotonic
 from ...clock import DAY, SECOND
 from ...store.engine.session import StorageError
 from ...store.maintenance import deletion, retention
-from ...store.queries.labels import prune_labels
+from ...store.queries.labels import last_dispensable_use, prune_labels
+from ..experiments.state import Experiment
 from .service import Service
 
 log = logging.getLogger("highdraw")
@@ -61,25 +62,36 @@ class Upkeep:
     async def _prune(self) -> None:
         service, days = self._service, self._service.settings.retention_days
         service.labels.clear()  # so that the labels still in use are marked as such
-        if days is None:
-            return
         for experiment in list(service.catalog.by_id.values()):
-            before = self._cautious_now() - max(int(days * DAY), experiment.window)
-            is_due = partial(retention.has_decision_before, experiment=experiment.id, before=before)
-            retains = bool(experiment.layouts) or experiment.is_targeted or experiment.tagged
-            after = 0 if await service.database.read(is_due) else None
-            while after is not None:
-                part = retention.Pruning(experiment.id, experiment.kind, after, before, retains)
-                [after] = await service.writer.submit(retention.prune, [part])
-                await asyncio.sleep(PAUSE_SECONDS)
-            after = 0 if experiment.layouts else None
-            while after is not None:
-                unused_since = before - 2 * PRUNE_SECONDS * SECOND
-                job = partial(
-                    prune_labels, experiment=experiment.id, after=after, before=unused_since
-                )
-                after = await service.writer.run(job)
-                await asyncio.sleep(PAUSE_SECONDS)
+            before = 0
+            if days is not None:
+                before = self._cautious_now() - max(int(days * DAY), experiment.window)
+                await self._prune_decisions(experiment, before)
+            if experiment.layouts:
+                # A label's use is noted only once in each round.
+                await self._prune_labels(experiment, before - 2 * PRUNE_SECONDS * SECOND)
+
+    async def _prune_decisions(self, experiment: Experiment, before: int) -> None:
+        service = self._service
+        is_due = partial(retention.has_decision_before, experiment=experiment.id, before=before)
+        retains = bool(experiment.layouts) or experiment.is_targeted or experiment.tagged
+        after = 0 if await service.database.read(is_due) else None
+        while after is not None:
+            part = retention.Pruning(experiment.id, experiment.kind, after, before, retains)
+            [after] = await service.writer.submit(retention.prune, [part])
+            await asyncio.sleep(PAUSE_SECONDS)
+
+    async def _prune_labels(self, experiment: Experiment, before: int) -> None:
+        service = self._service
+        find = partial(last_dispensable_use, experiment=experiment.id, before=before)
+        if (until := await service.database.read(find)) is None:
+            return
+        keep = await service.trainer.values_told_apart(experiment)
+        prune = partial(prune_labels, experiment=experiment.id, used_until=until, keep=keep)
+        after: int | None = 0
+        while after is not None:
+            after = await service.writer.run(partial(prune, after=after))
+            await asyncio.sleep(PAUSE_SECONDS)
 
     def _cautious_now(self) -> int:
         """No later than the time that has really passed allows, should the clock jump ahead."""

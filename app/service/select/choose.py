@@ -82,8 +82,10 @@ def _describe(
         barred = barred_from(experiment, arms, now)
     if not (encoded.packed or barred):
         return encoded, None
-    targeted = bool(barred) or experiment.learner.policy.uses_context
-    return encoded, Description(encoded.packed, barred, encoded.new_labels, targeted)
+    forced = bool(barred) and not isinstance(arms, slice) and len(arms) == 1
+    by_context = bool(encoded.packed) and experiment.learner.policy.uses_context
+    targeted = by_context or (bool(barred) and not forced)
+    return encoded, Description(encoded.packed, barred, encoded.new_labels, targeted, forced)
 
 
 def _screen(

@@ -46,7 +46,8 @@ class Description:
     context: bytes | None
     barred: bytes | None  # the arms that `eligible` or `exclude` ruled out
     new_labels: Sequence[NewLabel]
-    targeted: bool  # whether the choice depended on either
+    targeted: bool  # whether either had a say in a choice among arms
+    forced: bool  # whether the request left only one arm
 
 
 class Generators:

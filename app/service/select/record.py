@@ -68,7 +68,7 @@ def record_decisions(transaction: Transaction, picks: list[Pick]) -> list[Record
             more = {name: value for name, value in more.items() if value is not None}
             rows[tuple(more)].append((*row, *more.values()))
             new_labels += described.new_labels
-            counters.targeted[experiment.id, arm] += described.targeted
+            counters.add_targeting(experiment.id, arm, described.targeted, described.forced)
         elif pick.visitor is None:
             anonymous.append(row)
         else:

@@ -194,7 +194,7 @@ class ObservationRecorder:
         if not row.impressions:
             return
         if row.context:
-            self._counters.targeted[row.experiment, row.arm] += sign * row.impressions
+            self._counters.add_targeting(row.experiment, row.arm, sign * row.impressions, 0)
         kind, cell = self._kinds[row.experiment], (row.experiment, row.period, row.arm)
         value, times = kind.rewards_in(row.value)
         self._counters.add_impressions(*cell, sign * row.impressions)

@@ -54,8 +54,8 @@ _PERIOD_AT = lookup([periods.c.experiment, periods.c.start], _period_at)
 _SUMS = matching(list(counters.primary_key), [*counters.primary_key, counters.c.sums])
 _ADD_COUNTS = insert(
     counters,
-    ["experiment", "arm", *_COUNTED, "targeted", "revision"],
-    add=[*_COUNTED, "targeted"],
+    ["experiment", "arm", *_COUNTED, "targeted", "forced", "revision"],
+    add=[*_COUNTED, "targeted", "forced"],
     replace=["revision"],
 )
 _SET_SUMS = update(counters, ["sums"])
@@ -84,7 +84,7 @@ class CounterUpdate:
         self._found: dict[tuple[int, int], Period | None] = {}
         self._periods: dict[int, dict[int, Period]] = defaultdict(dict)
         self._cells, self._late = _no_cells(), _no_cells()
-        self.targeted: dict[tuple[int, int], int] = defaultdict(int)  # by experiment and arm
+        self._targeting: dict[tuple[int, int], tuple[int, int]] = {}  # by experiment and arm
         self._late_since: dict[int, int] = {}
         self._amounts: dict[tuple[int, int], list[tuple[tuple[float, ...], int]]] = defaultdict(
             list
@@ -152,11 +152,15 @@ class CounterUpdate:
         late[HITS] += hits
         late[TOTAL] += total
 
+    def add_targeting(self, experiment: int, arm: int, targeted: int, forced: int) -> None:
+        so_far = self._targeting.get((experiment, arm), (0, 0))
+        self._targeting[experiment, arm] = so_far[0] + targeted, so_far[1] + forced
+
     def flush(self) -> None:
         transaction, revision = self._transaction, self._transaction.revision
-        totals: Cells = defaultdict(lambda: [0, 0, 0])
-        for key_of_arm, count in self.targeted.items():
-            totals[key_of_arm][-1] = count
+        totals: Cells = defaultdict(lambda: [0, 0, 0, 0])
+        for key_of_arm, counts in self._targeting.items():
+            totals[key_of_arm] = [0, 0, *counts]
         whole, of_merged = _no_cells(), {}
         for key, cell in self._cells.items():
             experiment, start, arm = key

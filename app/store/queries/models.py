@@ -10,7 +10,6 @@ from ...bandit.context.serialise import FORMAT, from_bytes, to_bytes
 from ..engine.session import Session
 from ..engine.transaction import Transaction
 from ..tables import experiments, models
-from .labels import mark_common
 
 _SEEN = Struct("<3d")
 
@@ -61,12 +60,9 @@ def claim_model(transaction: Transaction, experiment: int, revision: int, span: 
     return True
 
 
-def save_model(transaction: Transaction, experiment: int, data: bytes, hashes: list[int]) -> int:
-    """Returns its revision. `hashes` are the categories' values that it tells apart."""
-    revision, change = (
-        transaction.stamp_edit(),
-        models.update().filter_by(experiment=experiment, format=FORMAT),
-    )
+def save_model(transaction: Transaction, experiment: int, data: bytes) -> int:
+    """Returns its revision."""
+    revision = transaction.stamp_edit()
+    change = models.update().filter_by(experiment=experiment, format=FORMAT)
     transaction.execute(change.values(data=data, revision=revision, claimed_until=0))
-    mark_common(transaction, experiment, hashes)
     return revision
