@@ -177,7 +177,8 @@ def test_a_long_log_is_read_in_part_and_gives_the_same_answer(rng, monkeypatch):
     log = logged(rng, features, by_device(features, [0.03, 0.01], [0.01, 0.03]))
     rows, weight = choose_rows(log.outcome > 0)
     assert len(rows) == pytest.approx(20_000, rel=0.01)
-    assert log.outcome[rows].sum() == 5000
+    # The window's length comes from the lifetime rate, and every hit inside it is read.
+    assert log.outcome[rows].sum() == log.outcome[rows[0] :].sum() == pytest.approx(5000, rel=0.02)
     assert weight.sum() == pytest.approx(400_000 - rows[0], rel=0.01)
     summary = Predictions(fit(replace(log.rows(rows), weight=weight), LOGISTIC, TWO), TWO)
     assert summary.arms().mean == pytest.approx([0.022, 0.018], rel=0.06)
