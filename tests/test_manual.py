@@ -58,6 +58,12 @@ def test_the_readme_and_the_api_page_run(start_server):
     assert f"Bearer {server.key}" != server.api.headers["authorization"]
 
 
+def test_the_context_page_runs(start_server):
+    server = start_server()
+    run_shell("".join(blocks("docs/context.md", "sh")), server)
+    assert server.api.total("successes", "offer") == 940
+
+
 @pytest.mark.both_databases
 def test_a_backup_made_under_load_restores_whole(start_server, database, request):
     page = "docs/operations.md" if database == "sqlite" else "docs/postgresql.md"
