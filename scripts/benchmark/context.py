@@ -15,7 +15,7 @@ import numpy as np
 
 from highdraw.bandit.arrays import Floats
 from highdraw.bandit.context.families import LOGISTIC
-from highdraw.bandit.context.fit import fit
+from highdraw.bandit.context.fitting.fit import fit
 from highdraw.bandit.context.sample import Sample, choose_rows
 from highdraw.bandit.context.sampler import ContextSampler
 from highdraw.bandit.context.serialise import from_bytes, to_bytes

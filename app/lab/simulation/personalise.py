@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...bandit.arrays import Floats, Ints
-from ...bandit.context.fit import fit
+from ...bandit.context.fitting.fit import fit
 from ...bandit.context.model import ContextModel
 from ...bandit.context.sample import Sample, choose_rows
 from ...bandit.context.sampler import ContextSampler

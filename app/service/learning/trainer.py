@@ -9,7 +9,7 @@ from functools import partial
 from time import monotonic
 from weakref import WeakKeyDictionary
 
-from ...bandit.context.fit import fit
+from ...bandit.context.fitting.fit import fit
 from ...bandit.context.model import ContextModel
 from ...bandit.context.sample import MOST_ROWS
 from ...clock import NEVER, SECOND

@@ -5,7 +5,7 @@ import pytest
 
 from highdraw.bandit.context import sample as sampling
 from highdraw.bandit.context.families import GAUSSIAN, LOG_LINEAR, LOGISTIC
-from highdraw.bandit.context.fit import fit
+from highdraw.bandit.context.fitting.fit import fit
 from highdraw.bandit.context.sample import CandidateSet, Sample, choose_rows
 from highdraw.bandit.context.sampler import ContextSampler
 from highdraw.bandit.context.serialise import to_bytes

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from highdraw.bandit.context.families import LOGISTIC
-from highdraw.bandit.context.fit import fit
+from highdraw.bandit.context.fitting.fit import fit
 from highdraw.bandit.context.sampler import ContextSampler
 from highdraw.bandit.context.serialise import from_bytes, to_bytes
 from highdraw.bandit.context.summary import Predictions

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
-from highdraw.bandit.context.shrinkage import COMMON_PRIOR, VARIANCES, independent, related
+from highdraw.bandit.context.fitting.shrinkage import COMMON_PRIOR, VARIANCES, independent, related
 
 CELLS, GROUPS = 5, 3
 

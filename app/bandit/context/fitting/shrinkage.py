@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import TINY, Floats
+from ...arrays import TINY, Floats
 
 SPREADS = np.array([0, 0.12, 0.22, 0.38, 0.65, 1.1, 2.0, 3.5])
 VARIANCES = SPREADS**2

@@ -5,8 +5,8 @@ from itertools import combinations
 
 import numpy as np
 
-from ..arrays import Floats, Ints
-from .encoding import Encoding, smooth_basis
+from ...arrays import Floats, Ints
+from ..encoding import Encoding, smooth_basis
 from .regression import Term
 
 # How many features, and how many pairs, are expected to matter, however many are on offer.

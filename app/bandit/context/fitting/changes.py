@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import Ints
+from ...arrays import Ints
 from .regression import Regression, Term
 from .shrinkage import VARIANCES, evidence
 

@@ -5,10 +5,10 @@ from itertools import chain
 
 import numpy as np
 
-from ..arrays import Ints
-from .encoding import learn_encoding
+from ...arrays import Ints
+from ..encoding import learn_encoding
+from ..sample import Sample
 from .regression import Control
-from .sample import Sample
 from .shrinkage import COMMON_PRIOR, SPREADS
 
 # Where periods end, as shares of the sample's span. The last are short: their rewards are pending.

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..arrays import Ints
+from ...arrays import Ints
+from ..encoding import Encoding, learn_encoding
+from ..families import Family
+from ..model import Audience, ContextModel, Effects, groupings
+from ..sample import Sample, Tags, lottery
 from .changes import find_change
 from .controls import candidate_terms, period_term
-from .encoding import Encoding, learn_encoding
-from .families import Family
-from .model import Audience, ContextModel, Effects, groupings
 from .regression import Regression, Term
-from .sample import Sample, Tags, lottery
 from .tastes import feature_terms, pair_terms
 
 # A table has at most so many entries, so a feature keeps fewer values the more arms there are.

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..arrays import Floats, Ints
-from .families import Family
+from ...arrays import Floats, Ints
+from ..families import Family
 from .shrinkage import VARIANCES, Posterior, independent, related, shared
 
 # The log prior of each spread. Arms always differ a little, and a tag may or may not matter.

@@ -1,0 +1,1 @@
+"""Fitting the contextual model to a sample of the log."""
