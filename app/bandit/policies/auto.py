@@ -64,17 +64,21 @@ class Auto(Policy):
         self._tries = counts.impressions.copy() if np.isnan(self._score).any() else None
 
     def draw(self, rng: Rng, arms: Arms, context: Context = ()) -> Floats:
-        score = self._score[arms]
-        luck = rng.standard_normal(score.shape)
-        optimism = (luck > NO_OPTIMISM_BELOW) * self._optimism[arms]
-        scores: Floats = score + luck * self._scatter[arms] + optimism
+        score, optimism, scatter = self._score, self._optimism, self._scatter
+        if not isinstance(arms, slice):  # which stands for them all
+            score, optimism, scatter = score[arms], optimism[arms], scatter[arms]
+        scores: Floats = rng.standard_normal(score.shape)
+        bonus = (scores > NO_OPTIMISM_BELOW) * optimism
+        scores *= scatter
+        scores += score
+        scores += bonus
         return scores if self._tries is None else unobserved_first(scores, self._tries[arms], rng)
 
     def add_pending(self, arm: ArmIndex, count: int = 1) -> None:
         """A pending decision says nothing of the mean, but will narrow the doubt about it."""
         size = self._size[arm]
-        narrowing = (size / (size + count)) ** 0.5
-        self._size[arm] = size + count
+        self._size[arm] = grown = size + count
+        narrowing = (size / grown) ** 0.5
         self._optimism[arm] *= narrowing
         self._scatter[arm] *= narrowing
         if self._tries is not None:

@@ -105,7 +105,7 @@ class Learner:
         self._sampler = None
 
     def hold(self, arm: int) -> None:
-        self.sampler().add_pending(arm)
+        (self._sampler or self.sampler()).add_pending(arm)
         self._pending[arm] = self._pending.get(arm, 0) + 1
 
     def release(self, arm: int, counted: bool) -> None:

@@ -10,11 +10,9 @@ from ...store.queries.decisions import Decision, Event, Ref
 from .validate import ValidReward
 
 
-def event_key(reward: ValidReward) -> str | None:
+def _event_key(reward: ValidReward) -> str:
     """A reward by visitor is tied to the decision it first found, even if it has no id."""
-    if reward.id is not None:
-        return f"#{reward.id}"
-    return None if reward.visitor is None else f"@{reward.visitor} {reward.at}"
+    return f"@{reward.visitor} {reward.at}" if reward.id is None else f"#{reward.id}"
 
 
 class Found:
@@ -25,12 +23,14 @@ class Found:
     ) -> None:
         self._session, self._dry_run = session, dry_run
         experiments = {reward.experiment for reward in rewards}
-        keys = {(reward.experiment.id, key) for reward in rewards if (key := event_key(reward))}
-        self.events = self._find_events(keys=list(keys))
+        self.keys = {r: _event_key(r) for r in rewards if r.id is not None or r.visitor is not None}
+        self.events = self._find_events(
+            keys=list({(r.experiment.id, k) for r, k in self.keys.items()})
+        )
         refs = {(r.experiment.id, r.decision) for r in rewards if r.decision is not None}
         refs.update((event.experiment, event.decision) for event in self.events.values())
         self.decisions = decisions.find_decisions(session, refs)
-        self.by_visitor = self._find_by_visitor([r for r in rewards if r.visitor is not None])
+        self.by_visitor = self._find_by_visitor([r for r in self.keys if r.visitor is not None])
         self.amounts = self._find_amounts(self._of({e.id for e in experiments if e.takes_several}))
         self._returns = self._find_returns(self._of({e.id for e in experiments if e.config.sticky}))
         if dry_run:

@@ -15,7 +15,7 @@ from ...store.queries.decisions import Decision, Event
 from ..experiments.state import Experiment
 from ..schemas.errors import Problem, invalid, unknown_decision
 from . import corrections
-from .found import Found, event_key
+from .found import Found
 from .validate import ValidReward
 
 Status = Literal["counted", "duplicate", "ignored"]
@@ -53,7 +53,7 @@ class RewardRecorder:
         decisions.save_events(dry_run, self._changed_events)
 
     def _outcome(self, reward: ValidReward) -> Status | Problem:
-        key, events = event_key(reward), self._found.events
+        key, events = self._found.keys.get(reward), self._found.events
         event = events.get((reward.experiment.id, key)) if key else None
         at = self._transaction.now if reward.at is None else reward.at
         try:
@@ -87,8 +87,8 @@ class RewardRecorder:
                 self._keep(event)
             return False
         ref = self._found.by_visitor.get(reward)
-        if ref and reward.id is not None and not event and (key := event_key(reward)):
-            self._keep(Event(ref[0], key, ref[1], first_value=reward.value))
+        if ref and reward.id is not None and not event:
+            self._keep(Event(ref[0], self._found.keys[reward], ref[1], first_value=reward.value))
         return True
 
     def _has_nowhere_to_go(self, reward: ValidReward, at: int) -> bool:
@@ -155,7 +155,8 @@ class RewardRecorder:
         # The refund of an order that came too late to count corrects nothing, and is late too.
         if not reward.replace or (one_of_several and reward.id is not None and previous is None):
             _check_window(reward, decision, at)
-        before = self._earned(experiment, decision)
+        fresh = decision.value is None and not experiment.config.sticky
+        before = None if fresh else self._earned(experiment, decision)
         if reward.replace:
             corrections.correct(amount, reward, at)
         else:
@@ -212,8 +213,8 @@ class RewardRecorder:
         """Puts what it has now earned in the place of `before`, and returns that."""
         kind, counters, after = experiment.kind, self._counters, self._earned(experiment, decision)
         cell = decision.experiment, decision.period, decision.arm
-        if not (first := self._first(decision)).seen:
-            self._count_impression(first)
+        if not (decision.seen or self._first(decision).seen):
+            self._count_impression(self._first(decision))
         if before is not None:
             counters.add_hits(kind, *cell, before, -1)
         counters.add_hits(kind, *cell, after, 1)
@@ -222,7 +223,8 @@ class RewardRecorder:
             added = (after is not None) - (before is not None), (after or 0) - (before or 0)
             if at > decision.period + experiment.window:
                 counters.note_late(cell, min(at, self._transaction.now), experiment.window, *added)
-            if self._an_arm_stopped(experiment, first.at, min(at, decision.last_served)):
+            came, last_came = self._first(decision).at, min(at, decision.last_served)
+            if self._an_arm_stopped(experiment, came, last_came):
                 counters.note_unmatched(cell, *added)
         return after
 

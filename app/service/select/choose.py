@@ -37,9 +37,12 @@ def pick_now(
         experiment = service.catalog.named(call.experiment)
     if slots or experiment.sequential:
         check_options(experiment, call, slots)
-    arms = candidates_for(experiment, call, now := service.clock())
+    arms = experiment.servable(now := service.clock())
     encoded, described = experiment.encoder.unknown, None
-    if call.context is not None or call.eligible is not None or call.exclude is not None:
+    narrowed = call.eligible is not None or call.exclude is not None
+    if narrowed or arms is not EVERY_ARM:
+        arms = candidates_for(experiment, call, now)
+    if narrowed or call.context is not None:
         encoded, described = _describe(service, experiment, call, arms, now, strict=not caller)
     learner = experiment.learner
     if not learner.in_use and (learner.wants_fit or learner.described):

@@ -106,12 +106,13 @@ async def select_many(service: Service, items: list[Any]) -> list[Choice | Failu
     finally:
         release(due, recorded, service.labels)
     DECISIONS.inc(sum(result.is_new for result in recorded if result))
-    served = [
-        Served.because(pick.unrecorded, pick.experiment.id, pick.visitor, [pick.arm])
-        for pick in picks
-        if pick.unrecorded and pick.visitor is not None
-    ]
-    await service.departures.note(served, service.clock())
+    if len(due) < len(picks):
+        served = [
+            Served.because(pick.unrecorded, pick.experiment.id, pick.visitor, [pick.arm])
+            for pick in picks
+            if pick.unrecorded and pick.visitor is not None
+        ]
+        await service.departures.note(served, service.clock())
     results = iter(recorded)
     answers: list[Choice | Failure] = []
     for outcome in outcomes:

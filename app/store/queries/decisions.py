@@ -41,7 +41,7 @@ class Decision:
         return self.renewed_at or self.at
 
     def window_closes(self, window: int) -> int:
-        return self.last_served + window
+        return (self.renewed_at or self.at) + window
 
 
 @dataclass(slots=True, eq=False)
@@ -107,6 +107,7 @@ _BY_VISITOR = lookup([decisions.c.experiment, decisions.c.visitor, decisions.c.a
 _BY_VISITOR_ON_ARM = lookup(list(decisions.c["experiment", "visitor", "arm"]), _latest)
 _RETURNS = matching([decisions.c.experiment, decisions.c.first], _DECISION)
 _SAVE_LEFT_AT, _SAVE_REWARDS = (update(decisions, [name]) for name in ("left_at", "rewards"))
+_SAVE_REWARDED = update(decisions, ["seen", "rewarded_at", "value"])
 _SAVE_DECISIONS = update(decisions, _CHANGING)
 _SAVE_DRY_RUN = insert(
     decisions, [column.name for column in _DECISION], replace=[*_CHANGING, "rewards"]
@@ -174,8 +175,16 @@ def earned(kind: Kind, of_one_visitor: Iterable[Decision]) -> float | None:
 
 
 def save_decisions(session: Session, changed: Collection[Decision]) -> None:
-    session.write(_SAVE_DECISIONS, list(map(attrgetter("experiment", "id", *_CHANGING), changed)))
-    session.write(_SAVE_REWARDS, [(d.experiment, d.id, d.rewards) for d in changed if d.rewards])
+    """Most have only had a reward, and go apart to spare the driver their nulls."""
+    rewarded, others = [], []
+    for d in changed:
+        if d.renewed_at is None and d.corrected_at is None and not d.rewards:
+            rewarded.append((d.experiment, d.id, d.seen, d.rewarded_at, d.value))
+        else:
+            others.append(d)
+    session.write(_SAVE_REWARDED, rewarded)
+    session.write(_SAVE_DECISIONS, list(map(attrgetter("experiment", "id", *_CHANGING), others)))
+    session.write(_SAVE_REWARDS, [(d.experiment, d.id, d.rewards) for d in others if d.rewards])
 
 
 def save_departures(session: Session, left: Iterable[Decision]) -> None:
