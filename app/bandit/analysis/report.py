@@ -72,8 +72,11 @@ class _Beliefs(NamedTuple):
 def _believe(evidence: Evidence, modelled: Estimates | None) -> _Beliefs:
     (model, counts, _), kind = evidence, evidence.model.kind
     fair = modelled or fit_periods(evidence)
-    adjusted = not isinstance(fair, Fit) or fair.since > 0 or _timing_matters(evidence, fair)
-    lifetime = (kind.posterior if model.textbook else kind.learned_posterior)(model, counts)
+    pooled = kind.learned_posterior(model, counts)
+    adjusted = (
+        not isinstance(fair, Fit) or fair.since > 0 or _timing_matters(evidence, fair, pooled)
+    )
+    lifetime = kind.posterior(model, counts) if model.textbook else pooled
     trials, means = kind.trials(counts.impressions, counts.hits), lifetime.mean
     if adjusted:
         means = fair.mean
@@ -85,12 +88,11 @@ def _believe(evidence: Evidence, modelled: Estimates | None) -> _Beliefs:
     return _Beliefs(lifetime, fair, adjusted, trials > 0, ranks)
 
 
-def _timing_matters(evidence: Evidence, fit: Fit) -> bool:
+def _timing_matters(evidence: Evidence, fit: Fit, pooled: Belief) -> bool:
     """A bandit keeps the arms that start luckily, and their return to form looks like a drop.
 
     The fit's prior allows for that, so the fit too must have moved some gap.
     """
-    pooled = evidence.model.kind.learned_posterior(evidence.model, evidence.counts)
     moved, most_shown = fit.mean - pooled.mean, evidence.counts.impressions.argmax()
     least = MATTERS * np.hypot(pooled.sd, pooled.sd[most_shown])
     return bool((abs(moved - moved[most_shown]) > least).any()) and timing_misleads(evidence)

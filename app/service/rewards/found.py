@@ -30,7 +30,7 @@ class Found:
         refs = {(r.experiment.id, r.decision) for r in rewards if r.decision is not None}
         refs.update((event.experiment, event.decision) for event in self.events.values())
         self.decisions = decisions.find_decisions(session, refs)
-        self.by_visitor = self._find_by_visitor([r for r in self.keys if r.visitor is not None])
+        self.by_visitor = self._find_by_visitor(list(self.keys))
         self.amounts = self._find_amounts(self._of({e.id for e in experiments if e.takes_several}))
         self._returns = self._find_returns(self._of({e.id for e in experiments if e.config.sticky}))
         if dry_run:

@@ -42,8 +42,11 @@ def pick_now(
     narrowed = call.eligible is not None or call.exclude is not None
     if narrowed or arms is not EVERY_ARM:
         arms = candidates_for(experiment, call, now)
-    if narrowed or call.context is not None:
-        encoded, described = _describe(service, experiment, call, arms, now, strict=not caller)
+    if call.context is not None:
+        encoded = experiment.encoder.encode(call.context, service.labels, strict=not caller)
+    barred = barred_from(experiment, arms, now) if narrowed else None
+    if encoded.packed or barred:
+        described = _describe(experiment, encoded, barred, arms)
     learner = experiment.learner
     if not learner.in_use and (learner.wants_fit or learner.described):
         raise NeedsFit(experiment)
@@ -76,19 +79,12 @@ def pick_now(
 
 
 def _describe(
-    service: Service, experiment: Experiment, call: SelectCall, arms: Arms, now: int, strict: bool
-) -> tuple[Encoded, Description | None]:
-    encoded, barred = experiment.encoder.unknown, None
-    if call.context is not None:
-        encoded = experiment.encoder.encode(call.context, service.labels, strict)
-    if call.eligible is not None or call.exclude is not None:
-        barred = barred_from(experiment, arms, now)
-    if not (encoded.packed or barred):
-        return encoded, None
+    experiment: Experiment, encoded: Encoded, barred: bytes | None, arms: Arms
+) -> Description:
     forced = bool(barred) and not isinstance(arms, slice) and len(arms) == 1
     by_context = bool(encoded.packed) and experiment.learner.policy.uses_context
     targeted = by_context or (bool(barred) and not forced)
-    return encoded, Description(encoded.packed, barred, encoded.new_labels, targeted, forced)
+    return Description(encoded.packed, barred, encoded.new_labels, targeted, forced)
 
 
 def _screen(
