@@ -8,6 +8,7 @@ from ..service.schemas.errors import STATUSES, ProblemDocument
 from .errors import MEDIA_TYPE
 
 DESCRIPTION = (
+    "[Back to the dashboard](/)\n\n"
     "Ask `/select` which arm to show, and tell `/reward` what came of it. To try a call, press "
     "**Authorize** and paste a key; the first is in `admin.key`, in the data folder."
 )

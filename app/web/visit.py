@@ -14,7 +14,7 @@ from ..api.call import Call
 from ..service.access.keys import GRANTS, Key
 from ..service.experiments.state import Experiment
 from ..service.runtime.service import Service
-from ..service.schemas.errors import Problem, storage_problem
+from ..service.schemas.errors import storage_problem
 from ..service.schemas.fields import MIB
 from ..service.schemas.specs import Role
 from .forms.complaints import Complaint
@@ -49,10 +49,7 @@ class Visit:
 
         async def receive() -> Message:
             nonlocal received
-            try:
-                chunk, more = await call.chunk(received, limit)
-            except Problem as problem:
-                raise _too_large(limit) if problem.code == "too_large" else problem from None
+            chunk, more = await call.chunk(received, limit)
             received += len(chunk)
             return {"type": "http.request", "body": chunk, "more_body": more}
 
@@ -79,11 +76,6 @@ class Visit:
             return HTMLResponse(templates.get_template(template).render(visit=self, **values))
 
         return await asyncio.to_thread(render)
-
-
-def _too_large(limit: int) -> Problem:
-    size = f"{limit // MIB} MiB" if limit >= MIB else f"{limit >> 10} KiB"
-    return Problem("too_large", f"That is too much: this form takes at most {size}.")
 
 
 def redirect(address: str, **query: str) -> Response:

@@ -69,8 +69,8 @@ def invalid(detail: str) -> Problem:
 
 def too_large(limit: int, *, unzipped: bool = False) -> Problem:
     where = "here, once unzipped" if unzipped else "here"
-    detail = f"body: must be at most {limit // MIB} MiB {where}. Send it in parts."
-    return Problem("too_large", detail)
+    size = f"{limit // MIB} MiB" if limit >= MIB else f"{limit >> 10} KiB"
+    return Problem("too_large", f"body: must be at most {size} {where}. Send it in parts.")
 
 
 def unknown_experiment(name: str) -> Problem:

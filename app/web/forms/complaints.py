@@ -9,6 +9,7 @@ from ...service.schemas.errors import Problem
 LABELS = {
     "alt": "Image description",
     "arms": "Arms",
+    "body": "What you sent",
     "columns": "Column names",
     "confirm": "Name of this experiment",
     "day_first": "Day comes first",
@@ -60,7 +61,7 @@ def complaint_about(problem: Problem) -> Complaint:
 
     def relabel(place: re.Match[str]) -> str:
         field, index, part = place.groups()
-        if field in ("Authorization", "body", "reward"):
+        if field in ("Authorization", "reward"):
             return ""
         if field not in LABELS:
             return place[0]

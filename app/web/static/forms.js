@@ -58,40 +58,18 @@
     setTimeout(() => (target.textContent = target.dataset.label), 2000);
   });
 
-  // A new page would forget the chosen file, so the answer to an upload is shown in this one.
-  async function sendInPlace(form, submitter) {
-    const outcome = document.getElementById("outcome");
-    const body = new FormData(form, submitter);
-    const say = (className, textContent) =>
-      outcome.replaceChildren(Object.assign(document.createElement("p"), { className, textContent }));
-    form.ariaBusy = "true";
-    say("message warn", "Working on the file…");
-    try {
-      const response = await fetch(form.action, { method: "POST", body });
-      if (response.redirected) return location.assign(response.url);
-      const page = new DOMParser().parseFromString(await response.text(), "text/html");
-      outcome.replaceChildren(page.querySelector("#complaint, #receipt"));
-    } catch {
-      say("message bad", "The file did not get through. Choose it again and retry: no row counts twice.");
-    } finally {
-      form.ariaBusy = "false";
-      outcome.focus();
-    }
-  }
+  // The second click of a double click would send the form again, and hide the first answer.
+  const PATIENCE = 10000; // after which someone who has stopped the page may try again
+  let sentAt = -Infinity;
+  addEventListener("pageshow", () => (sentAt = -Infinity));
 
   document.addEventListener("submit", (event) => {
-    const form = event.target;
-    if (form.dataset.confirm && !confirm(form.dataset.confirm)) event.preventDefault();
-    if (form.id !== "upload") return;
-    event.preventDefault();
-    if (form.ariaBusy !== "true") sendInPlace(form, event.submitter);
-  });
-
-  // A dry run vouches only for the file and options that it saw.
-  document.getElementById("upload")?.addEventListener("input", ({ target }) => {
-    document.getElementById("outcome").replaceChildren();
-    // A browser that is still sending may never show the server's refusal.
-    const tooLarge = target.files?.[0]?.size > 256 * 2 ** 20;
-    target.setCustomValidity(tooLarge ? "This file is over 256 MiB. Upload it in parts." : "");
+    const { dataset, method } = event.target;
+    if (event.defaultPrevented || method !== "post") return;
+    if (event.timeStamp - sentAt < PATIENCE || (dataset.confirm && !confirm(dataset.confirm))) {
+      event.preventDefault();
+    } else {
+      sentAt = event.timeStamp;
+    }
   });
 })();
