@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from highdraw.cli import main
 from highdraw.lab.server import Server
-from highdraw.store.engine import database as database_module
+from highdraw.store.engine import postgres as postgres_module
 from tests.support.commands import execute
 
 
@@ -49,7 +49,7 @@ def test_a_wrong_password(tmp_path, postgres):
 
 
 def test_a_missing_driver(monkeypatch):
-    monkeypatch.setattr(database_module, "find_spec", lambda name: None)
+    monkeypatch.setattr(postgres_module, "find_spec", lambda name: None)
     result = CliRunner().invoke(
         main, "check", env={"HIGHDRAW_DATABASE_URL": "postgresql://me:hunter2@/x"}
     )

@@ -5,7 +5,7 @@ from http import HTTPStatus
 from typing_extensions import TypedDict
 
 from ...quoting import quoted
-from ...store.engine.session import DriverError
+from ...store.engine.session import DriverError, Refusal
 from .fields import MIB
 
 STATUSES = {
@@ -29,6 +29,7 @@ STATUSES = {
     "invalid_request": 422,
     "invalid_file": 422,
     "rate_limit": 429,
+    "head_too_large": 431,
     "internal_error": 500,
     "storage": 503,
 }
@@ -44,7 +45,7 @@ class ProblemDocument(TypedDict):
     detail: str
 
 
-class Problem(Exception):
+class Problem(Refusal):
     def __init__(self, code: str, detail: str, retry_after: int | None = None) -> None:
         self.code, self.detail, self.retry_after = code, detail, retry_after
         self.status = STATUSES[code]

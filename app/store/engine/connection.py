@@ -13,9 +13,11 @@ from contextlib import suppress
 from time import monotonic
 from typing import TypeVar
 
-from .database import HANG_SECONDS, Database
-from .session import StorageError
-from .transaction import Transaction
+from .database import Database
+from .postgres import PostgresTransaction
+from .session import HANG_SECONDS, StorageError
+from .sqlite import SqliteTransaction
+from .transaction import Busy, Transaction
 
 T = TypeVar("T")
 
@@ -39,7 +41,8 @@ class Connection:
             if commit and not self._database.file:
                 self._connected().commit()
 
-        self._busy_since = monotonic()
+        was_connected = self._transaction is not None
+        self._busy_since = monotonic() if was_connected else None
         try:
             if self._database.file:
                 attempt()
@@ -50,30 +53,41 @@ class Connection:
         except self._database.bad_change:
             raise
         except self._database.errors as error:
-            broken = self._transaction
+            broken, failure = self._transaction, self._database.explain(error)
+            dropped = was_connected and broken and broken.was_dropped
             self._disconnect()
             if not self._database.file:
                 self._database.forget_connections()
-            if not (broken and broken.committing and await self._was_committed(broken.revision)):
-                raise self._database.explain(error) from None
+            if isinstance(broken, PostgresTransaction) and broken.committing:
+                if await self._was_committed(broken.revision):
+                    return results[0]
+            elif dropped:
+                return await self.run(work, commit=commit)
+            raise failure from None
         finally:
             self._busy_since = None
         return results[0]
 
     async def _was_committed(self, revision: int) -> bool:
         """Callers are told to send a failed write again, so it must really have failed."""
+
+        def last_commit(transaction: Transaction) -> int | None:
+            assert isinstance(transaction, PostgresTransaction)
+            return transaction.last_commit()
+
         deadline = monotonic() + HANG_SECONDS
         while monotonic() < deadline:
             try:
-                return await self.run(Transaction.last_commit, commit=False) == revision
+                return await self.run(last_commit, commit=False) == revision
             except StorageError:
                 await asyncio.sleep(0.1)
         raise StorageError("the connection broke during the commit, which may have been stored")
 
     async def bound_wal(self) -> None:
         transaction = self._transaction
-        with suppress(*self._database.errors):  # a failing disk is for the next write to report
-            if transaction and transaction.sqlite and transaction.wal_is_long():
+        # A failing disk is for the next write to report.
+        with suppress(Busy, *self._database.errors):
+            if isinstance(transaction, SqliteTransaction) and transaction.wal_is_long():
                 await self._in_thread(transaction.shorten_wal)
 
     def interrupt_if_hung(self) -> None:
@@ -89,7 +103,8 @@ class Connection:
         try:
             return work(transaction)
         except Exception:
-            transaction.roll_back()
+            if not transaction.was_dropped:
+                transaction.roll_back()
             raise
 
     def _in_thread(self, job: Callable[[], None]) -> asyncio.Future[None]:
@@ -97,7 +112,13 @@ class Connection:
 
     def _connected(self) -> Transaction:
         if self._transaction is None:
-            self._transaction = Transaction(self._database.engine, self._clock, self._id)
+            engine = self._database.engine
+            self._transaction = (
+                SqliteTransaction(engine, self._clock)
+                if self._database.file
+                else PostgresTransaction(engine, self._clock, self._id)
+            )
+            self._busy_since = monotonic()  # connecting has a time limit of its own
             self._transaction.set_up()  # only now, when it can be interrupted
         return self._transaction
 

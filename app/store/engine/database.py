@@ -1,69 +1,36 @@
 """Connecting to SQLite or PostgreSQL, and reading without holding up the event loop."""
 
 import asyncio
-import sqlite3
+import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from sqlalchemy import URL, Engine, create_engine, event, make_url
-from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, IntegrityError
+from sqlalchemy import make_url
+from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 
-from .session import DriverError, Session, StorageError
+from .postgres import URL_PARTS, postgres_engine
+from .session import HANG_SECONDS, DriverError, Session, StorageError
+from .sqlite import sqlite_engine
 
 T = TypeVar("T")
 
-HANG_SECONDS = 5.0  # a statement that takes longer is taken to hang
 READERS = 4
-WAL_BYTES = 16 << 20
-SQLITE_PRAGMAS = ("synchronous=FULL", f"journal_size_limit={WAL_BYTES}")
-
-
-def _sqlite_engine(url: URL) -> Engine:
-    if url.database in (None, "", ":memory:"):
-        raise StorageError("the URL must name a file, as in sqlite:////var/lib/highdraw.db")
-    engine = create_engine(url, isolation_level="AUTOCOMMIT", hide_parameters=True)
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, _: Any) -> None:
-        for pragma in SQLITE_PRAGMAS:
-            connection.execute(f"PRAGMA {pragma}")
-
-    return engine
-
-
-def _postgres_engine(url: URL) -> Engine:
-    if "@" in (url.host or ""):  # the driver would print the rest of the password as the host
-        raise StorageError("write an @ in the URL's password as %40")
-    if find_spec("psycopg") is None:
-        raise StorageError(
-            "PostgreSQL needs the extra highdraw[postgres]: in a clone, pip install '.[postgres]'"
-        )
-    return create_engine(
-        url.set(drivername="postgresql+psycopg"),
-        isolation_level="AUTOCOMMIT",
-        hide_parameters=True,
-        connect_args={"connect_timeout": 2, "client_encoding": "utf8"},
-    )
 
 
 class Database:
     def __init__(self, address: str) -> None:
-        try:
-            url = make_url(address)
-        except (ArgumentError, ValueError):
-            url = URL.create("unknown")
-        if url.get_backend_name() == "sqlite":
-            self.engine = _sqlite_engine(url)
-        elif url.get_backend_name() in ("postgresql", "postgres"):
-            self.engine = _postgres_engine(url)
+        if parts := URL_PARTS.fullmatch(address):
+            self.engine, self._connect_seconds = postgres_engine(*parts.groups())
+        elif re.match(r"sqlite(\+pysqlite)?://(/|$)", address):
+            self.engine, self._connect_seconds = sqlite_engine(make_url(address)), 0
         else:
             raise StorageError(
                 "a database URL reads postgresql://user:password@host/name or sqlite:///file"
             )
+        url = self.engine.url
         self.file = Path(str(url.database)) if url.get_backend_name() == "sqlite" else None
         self.name = str(self.file or f"PostgreSQL database {url.database}")
         driver = self.engine.dialect.loaded_dbapi
@@ -84,18 +51,19 @@ class Database:
             pool, session = self.engine.pool, Session(self.engine)
             try:
                 yield session
-                session.roll_back()
+                if not session.was_dropped:
+                    session.roll_back()
             except BaseException:
                 session.close(broken=True)
                 raise
-            session.close(broken=pool is not self.engine.pool)
+            session.close(broken=session.was_dropped or pool is not self.engine.pool)
         except self.errors as error:
             raise self.explain(error) from None
 
     async def read(self, query: Callable[[Session], T]) -> T:
         """Run `query` in a thread, on one snapshot. Keep it short: it holds the WAL open."""
 
-        def run() -> T:
+        def run(may_retry: bool) -> T:
             with self.session() as session:
                 self._reading.add(session)
                 try:
@@ -103,12 +71,17 @@ class Database:
                     found = query(session)
                     session.end_reading()
                     return found
+                except self.errors:
+                    if not (may_retry and session.was_dropped):
+                        raise
+                    self.engine.dispose()  # the others that lay idle have probably gone too
                 finally:
                     self._reading.remove(session)
+            return run(False)
 
         try:
-            async with asyncio.timeout(2 * HANG_SECONDS):
-                return await asyncio.get_running_loop().run_in_executor(self._readers, run)
+            async with asyncio.timeout(self._connect_seconds + 2 * HANG_SECONDS):
+                return await asyncio.get_running_loop().run_in_executor(self._readers, run, True)
         except TimeoutError:
             self.forget_connections()
             raise StorageError("the database does not answer") from None

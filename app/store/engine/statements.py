@@ -5,7 +5,9 @@ more than the rest of a select. Rows travel as one JSON array, to save round tri
 to SQLite, which has none to save, are quicker row by row.
 """
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
+from operator import itemgetter
 from typing import Any
 
 from sqlalchemy import (
@@ -29,6 +31,7 @@ from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
 Expression = ColumnElement[Any]
+NUMBERED = re.compile(r"\?(\d+)")
 
 
 class exact(FunctionElement[Any]):
@@ -59,14 +62,23 @@ class Statement:
     def __init__(self, build: Callable[[Dialect], ClauseElement]) -> None:
         self._build = build
         self._compiled: dict[str, str] = {}
+        self._reorder: Callable[[Sequence[Any]], Any] | None = None
 
     def sql(self, dialect: Dialect) -> str:
         if dialect.name not in self._compiled:
             options = {"literal_binds": True}
             sql = str(self._build(dialect).compile(dialect=dialect, compile_kwargs=options))
-            # Written as psycopg's marker from the start, it would have been escaped.
-            self._compiled[dialect.name] = sql.replace("$1", "%s")
+            # Python 3.12.0 to 3.12.3 warn of a numbered marker at every use.
+            order = [int(number) - 1 for number in NUMBERED.findall(sql)]
+            if order != list(range(len(order))):
+                self._reorder = itemgetter(*order)
+            # Written as psycopg's marker from the start, $1 would have been escaped.
+            self._compiled[dialect.name] = NUMBERED.sub("?", sql).replace("$1", "%s")
         return self._compiled[dialect.name]
+
+    def in_marker_order(self, rows: Iterable[Sequence[Any]]) -> Iterable[Sequence[Any]]:
+        """For SQLite, once the statement is compiled."""
+        return map(self._reorder, rows) if self._reorder else rows
 
 
 def _given(dialect: Dialect, columns: Sequence[Expression]) -> Subquery:

@@ -14,7 +14,7 @@ from .change_feed import Updates, poll, read_updates
 from .connection import Connection
 from .database import Database
 from .queue import Queue, Write, apply_group
-from .session import StorageError
+from .session import Refusal, StorageError
 from .transaction import Busy, Transaction
 
 log = logging.getLogger("highdraw")
@@ -22,6 +22,7 @@ T = TypeVar("T")
 Item = TypeVar("Item")
 
 PATIENCE = 3.0  # how long a write waits for its turn
+STALLED_SECONDS = 0.7  # with no commit for this long, an overdue write means a failure
 GATHER_SECONDS = 0.003
 WATCH_SECONDS = 0.05
 POLL_SECONDS = 0.25
@@ -32,8 +33,17 @@ class Withdrawn(Exception):
     """A write in the group gave up before the commit began."""
 
 
-def _run_each(transaction: Transaction, jobs: list[Callable[[Transaction], T]]) -> list[T]:
-    return [job(transaction) for job in jobs]
+def _run_each(
+    transaction: Transaction, jobs: list[Callable[[Transaction], T]]
+) -> list[T | Refusal]:
+    results: list[T | Refusal] = []
+    for job in jobs:
+        try:
+            with transaction.undone_if_refused():
+                results.append(job(transaction))
+        except Refusal as refusal:
+            results.append(refusal)
+    return results
 
 
 def _stop_if_failed(task: asyncio.Task[None]) -> None:
@@ -57,7 +67,7 @@ class Writer:
         self._loop = asyncio.get_running_loop()
         self._revision = -1
         self._taken: list[Write] = []
-        self._synced_at = self._warn_again_at = 0.0
+        self._synced_at = self._committed_at = self._warn_again_at = 0.0
         self._refreshed: asyncio.Future[None] | None = None
         self._wake = asyncio.Event()
         self._closing = False
@@ -83,14 +93,17 @@ class Writer:
         *,
         give_up_at: float | None = None,
         keyless: bool = False,
+        if_too_late: Callable[[Sequence[Item], Sequence[T]], None] | None = None,
     ) -> asyncio.Future[Sequence[T]]:
         """The items' results, once they are all on disk; or an error, and none is applied.
 
         `apply` may run more than once, so it must write nothing but the database. Past
         `give_up_at` (monotonic) the caller gets an error even if the commit is under way.
+        Should it then succeed, `if_too_late` is given the items and their results.
         """
         deadline = give_up_at or monotonic() + PATIENCE
-        write = Write(apply, items, self._loop.create_future(), deadline, bool(give_up_at))
+        outcome = self._loop.create_future()
+        write = Write(apply, items, outcome, deadline, bool(give_up_at), if_too_late)
         self._queue.put(write, keyless)
         self._wake.set()
         return write.outcome
@@ -98,11 +111,17 @@ class Writer:
     async def run(self, job: Callable[[Transaction], T]) -> T:
         """Submit a write that has nothing to gain from being pooled with others."""
         [result] = await self.submit(_run_each, [job])
+        if isinstance(result, Refusal):
+            raise result
         return result
 
     async def probe(self, give_up_at: float | None = None) -> None:
-        """Raises StorageError unless a commit works."""
-        await self.submit(_run_each, [], give_up_at=give_up_at, keyless=True)
+        """Raises StorageError unless a commit works.
+
+        One in the last second is proof enough, so that callers cannot take the lock at will.
+        """
+        if self.failing or monotonic() - self._committed_at > 1:
+            await self.submit(_run_each, [], give_up_at=give_up_at, keyless=True)
 
     async def refresh(self) -> None:
         """Catch up with other workers, if that can be done quickly."""
@@ -177,7 +196,7 @@ class Writer:
             for write in group:
                 write.fail(error)
         except Exception as error:
-            # One write was refused, or is faulty. Find it, so that it fails alone.
+            # One write is faulty. Find it, so that it fails alone.
             if len(group) == 1:
                 group[0].fail(error)
             else:
@@ -189,6 +208,8 @@ class Writer:
             for write, result in zip(group, results, strict=True):
                 if not write.outcome.done():
                     write.outcome.set_result(result)
+                elif write.if_too_late:
+                    write.if_too_late(write.items, result)
             self._note_success()
 
     def _apply(
@@ -216,7 +237,9 @@ class Writer:
         overdue += [write for write in self._taken if write.impatient and write.deadline <= now]
         if overdue:
             error = StorageError("the database is locked or slow")
-            self._note_failure(error)
+            # Pages wait less while storage is failing, so their giving up proves nothing.
+            if now - self._committed_at > STALLED_SECONDS:
+                self._note_failure(error)
             for write in overdue:
                 write.fail(error)
         if self._queue.turned_away and now > self._warn_again_at:
@@ -235,4 +258,4 @@ class Writer:
     def _note_success(self) -> None:
         if self.failing:
             log.info("Storage has recovered")
-        self.failing = False
+        self.failing, self._committed_at = False, monotonic()

@@ -9,10 +9,11 @@ from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from filelock import FileLock
-from sqlalchemy import func, select
+from sqlalchemy import func, inspect, select
 
 from ..engine.database import Database
 from ..engine.session import Session, StorageError
+from ..tables import head
 
 log = logging.getLogger("highdraw")
 MIGRATION_LOCK = int.from_bytes(b"highdraw")
@@ -28,7 +29,12 @@ def is_current(session: Session) -> bool:
     versions = [
         script.revision for script in ScriptDirectory.from_config(_config()).walk_revisions()
     ]
-    found = MigrationContext.configure(session.connection).get_current_revision()
+    [found, *_] = MigrationContext.configure(session.connection).get_current_heads() or [None]
+    if found is not None and not inspect(session.connection).has_table(head.name):
+        raise StorageError(
+            "it holds another application's table alembic_version. Give Highdraw a database of "
+            "its own"
+        )
     if found is not None and found not in versions:
         raise StorageError(
             f"it was written by a newer release (format {found}; this one reads up to "

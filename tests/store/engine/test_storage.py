@@ -9,7 +9,7 @@ from itertools import pairwise
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from highdraw.store.engine.database import WAL_BYTES
+from highdraw.store.engine.sqlite import WAL_BYTES
 from tests.support.api import BROWSER, eventually, ok, refused
 from tests.support.commands import (
     assert_adds_up,
