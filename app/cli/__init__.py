@@ -9,6 +9,7 @@ import click
 
 from .assign import assign
 from .demo import demo
+from .evaluate import evaluate
 from .export import export
 from .maintenance import admin_key, backup, check, move
 from .replay import replay
@@ -29,7 +30,7 @@ def main() -> None:
 for commands in (
     (serve, backup, check, move, admin_key),
     (upload, export, assign, report),
-    (replay, simulate, demo),
+    (evaluate, replay, simulate, demo),
 ):
     for command in commands:
         main.add_command(command)

@@ -31,35 +31,19 @@ def report(name: str, top: int, by: str | None, as_json: bool, url: str | None) 
 
 
 def _show(found: dict[str, Any], top: int, by: str | None) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-
     from ..bandit.kinds import KINDS
-    from ..lab.replay.scores import printable
+    from ..lab.terminal import Terminal
 
-    console = Console(markup=False, emoji=False, highlight=False)
-    if not console.is_terminal:
-        console.width = 1000  # a pipe has no edge to wrap at
-
-    def legible(text: str) -> str:
-        return printable(text).encode(console.encoding, "replace").decode(console.encoding)
+    terminal = Terminal()
 
     def print_table(headings: list[str], *rows: list[str]) -> None:
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-        for i, heading in enumerate(headings):
-            table.add_column(heading, justify="right" if i else "left", overflow="fold")
-        for row in rows:
-            table.add_row(*map(legible, row))
-        console.print()
-        console.print(table)
+        terminal.table("", headings, rows, tight=True)
 
     arms = sorted(found["arms"], key=lambda arm: _rank(arm, found["leader"]), reverse=True)
     words = next(kind.words for kind in KINDS.values() if kind.words.hits_field in arms[0])
-    console.print(legible(_verdict(found, words)), soft_wrap=True)
+    terminal.say(_verdict(found, words))
     print_table(*_arm_rows(arms[:top], words))
-    for note in _notes(found, len(arms) - top):
-        console.print(note, soft_wrap=True)
+    terminal.say(*_notes(found, len(arms) - top))
     if found["features"]:
         gains = ([each["name"], _mean(each["gain"], words)] for each in found["features"])
         print_table(["Feature", "Gain from choosing by it"], *gains)
@@ -67,7 +51,7 @@ def _show(found: dict[str, Any], top: int, by: str | None) -> None:
         segments = (_segment_row(segment, words) for segment in found["segments"])
         print_table([by, "Impressions", "Best arm", "Its mean"], *segments)
     elif by:
-        console.print(f"There are no results by {by} yet.")
+        terminal.say(f"There are no results by {by} yet.")
 
 
 def _arm_rows(arms: list[dict[str, Any]], words: "Words") -> list[list[str]]:

@@ -2,7 +2,18 @@ import shutil
 
 import click
 
-from . import bulk, crowd, learning, migration, personalised, postgres, scale, serving, tour
+from . import (
+    bulk,
+    crowd,
+    evaluation,
+    learning,
+    migration,
+    personalised,
+    postgres,
+    scale,
+    serving,
+    tour,
+)
 from .harness import Bench
 
 PARTS = {
@@ -23,6 +34,8 @@ PARTS = {
         crowd.crowd,
         personalised.context,
         personalised.tastes,
+        evaluation.evaluate,
+        evaluation.coverage,
         tour.tour,
     )
 }

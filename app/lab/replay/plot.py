@@ -1,43 +1,34 @@
 """A replay in one picture: what was shown, what it cost, and what was learned."""
 
 import textwrap
-import warnings
 from collections.abc import Mapping, Sequence
 from itertools import cycle
 from math import lgamma
 from pathlib import Path
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from ...bandit.policies import POLICIES
+from ..pictures import PALETTE, picture, short
 from .play import Run
-from .scores import LABELS, beta_sd, most_shown, printable
+from .scores import LABELS, beta_sd, most_shown
 from .show import describe
 from .table import ClickTable
 
-# From Okabe and Ito's palette, which colour-blind readers can tell apart.
-PALETTE = ("#009E73", "#0072B2", "#E69F00", "#999999", "#CC79A7", "#D55E00", "#56B4E9")
 COLOURS = dict(zip(POLICIES, cycle(PALETTE), strict=False))
 MOST_ARMS = 10
 MOST_POINTS = 2000
-LONGEST_NAME = 22
 LABEL_WIDTH = 12
 
 Runs = Mapping[str, Sequence[Run]]
 
 
 def plot(path: Path, table: ClickTable, runs: Runs, results: Mapping[str, Any]) -> None:
-    style = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
-    style |= {"legend.frameon": False, "axes.axisbelow": True}
-    with mpl.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # Drawn as a box, and no worse.
-        figure = Figure(figsize=(12, 8), dpi=130, layout="constrained")
-        figure.suptitle(describe({**results, "best_arm": _short(results["best_arm"])}), wrap=True)
+    with picture(path, 12, 8) as figure:
+        figure.suptitle(describe({**results, "best_arm": short(results["best_arm"])}), wrap=True)
         panels = figure.subplot_mosaic("SS;RB", gridspec_kw={"hspace": 0.06, "wspace": 0.04})
         columns = most_shown(results, MOST_ARMS)
         _selections(panels["S"], results, columns)
@@ -45,13 +36,6 @@ def plot(path: Path, table: ClickTable, runs: Runs, results: Mapping[str, Any]) 
         policy = "thompson" if "thompson" in runs else next(iter(runs))
         _beliefs(panels["B"], table, runs[policy][0], columns)
         _title(panels["B"], f"Final beliefs of {LABELS[policy]}, seed {results['seeds'][0]}")
-        figure.savefig(path)
-
-
-def _short(name: str) -> str:
-    """Long names often differ only at one end, so the middle goes."""
-    half = LONGEST_NAME // 2
-    return printable(name if len(name) <= LONGEST_NAME else f"{name[:half]}…{name[1 - half :]}")
 
 
 def _title(axes: Axes, text: str) -> None:
@@ -75,7 +59,7 @@ def _selections(axes: Axes, results: Mapping[str, Any], columns: list[int]) -> N
         bars = axes.bar(centres, heights, width, color=COLOURS[policy], label=LABELS[policy])
         axes.bar_label(bars, fmt="{:,.0f}", fontsize=7, padding=2, rotation=90 * (len(played) > 2))
     rates = np.array(results["column_sums"]) / results["rounds"]
-    names = [textwrap.fill(_short(results["arms"][column]), LABEL_WIDTH) for column in columns]
+    names = [textwrap.fill(short(results["arms"][column]), LABEL_WIDTH) for column in columns]
     labels = [f"{name}\n{rates[column]:.1%}" for name, column in zip(names, columns, strict=True)]
     axes.set_xticks(places, labels, fontsize=9)
     axes.set_xlabel("Ad, and its click rate in the table")
@@ -119,5 +103,5 @@ def _beliefs(axes: Axes, table: ClickTable, run: Run, columns: list[int]) -> Non
         right = max(right, mean + 3.5 * sd)
     axes.set(xlabel="Click rate", ylabel="Density", xlim=(0, min(right * 1.05, 1)), ylim=(0, None))
     axes.xaxis.set_major_formatter(lambda rate, _: f"{100 * rate:g}%")
-    names = [_short(table.arms[column]) for column in columns]
+    names = [short(table.arms[column]) for column in columns]
     axes.legend(lines, names, fontsize=9, loc="upper left", bbox_to_anchor=(1, 1))

@@ -73,8 +73,3 @@ def most_shown(results: Mapping[str, Any], limit: int) -> list[int]:
     showings = np.sum([row["runs"][0]["showings"] for row in results["scoreboard"][1:]], axis=0)
     showings[results["arms"].index(results["best_arm"])] = showings.max() + 1
     return sorted(np.argsort(-showings, kind="stable")[:limit].tolist())
-
-
-def printable(name: str) -> str:
-    """An arm's name on one line, with nothing that a terminal would obey."""
-    return "".join(letter if letter.isprintable() else " " for letter in name)

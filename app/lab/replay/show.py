@@ -1,51 +1,36 @@
 """The results of a replay as tables for a terminal."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-
-from .scores import LABELS, most_shown, printable
+from ..terminal import Terminal, printable
+from .scores import LABELS, most_shown
 
 MOST_ARMS = 20
 
 
 def show(results: Mapping[str, Any]) -> None:
-    console = Console(markup=False, emoji=False, highlight=False)
+    terminal = Terminal()
     seeds, played = results["seeds"], results["scoreboard"][1:]
     labels = [LABELS[row["policy"]] for row in played]
 
-    def legible(text: str) -> str:
-        return text.encode(console.encoding, "replace").decode(console.encoding)
-
-    def section(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        for position, heading in enumerate(headings):
-            table.add_column(heading, justify="right" if position else "left", overflow="fold")
-        for row in rows:
-            table.add_row(*map(legible, row))
-        console.print(f"\n{title}", style="bold")
-        console.print(table)
-
-    console.print(legible(describe(results)), soft_wrap=True)
+    terminal.say(describe(results))
     several, first = len(seeds) > 1, f"seed {seeds[0]}"
-    section(
+    terminal.table(
         f"Scoreboard, {f'mean of {len(seeds)} seeds' if several else first}",
         ["Policy", "Clicks", "Click rate", "Regret", "% of perfect"],
         map(_score_row, results["scoreboard"]),
     )
     if several:
-        section("Clicks by seed", ["Seed", *labels], _seed_rows(seeds, played))
+        terminal.table("Clicks by seed", ["Seed", *labels], _seed_rows(seeds, played))
     columns = most_shown(results, MOST_ARMS)
     cut = f" (the {MOST_ARMS} most shown)" if len(columns) < len(results["arms"]) else ""
-    section(
+    terminal.table(
         f"Showings per ad{cut}, {first}",
         ["Ad", "Rate in table", *labels],
         (_showings_row(results, column) for column in columns),
     )
-    section(
+    terminal.table(
         f"The winner's final belief, {first}",
         ["Policy", "Winner", "Belief", "Mean", "SD"],
         map(_belief_row, played),
@@ -82,7 +67,7 @@ def _seed_rows(seeds: Sequence[int], played: Sequence[Mapping[str, Any]]) -> lis
 
 def _showings_row(results: Mapping[str, Any], column: int) -> list[str]:
     return [
-        printable(results["arms"][column]),
+        results["arms"][column],
         f"{results['column_sums'][column] / results['rounds']:.2%}",
         *(f"{row['runs'][0]['showings'][column]:,}" for row in results["scoreboard"][1:]),
     ]
@@ -92,7 +77,7 @@ def _belief_row(row: Mapping[str, Any]) -> list[str]:
     winner = row["runs"][0]["winner"]
     return [
         LABELS[row["policy"]],
-        printable(winner["arm"]),
+        winner["arm"],
         f"Beta({winner['alpha']:.0f}, {winner['beta']:.0f})",
         f"{winner['mean']:.4f}",
         f"{winner['sd']:.4f}",

@@ -1,0 +1,1 @@
+"""Off-policy evaluation: what other ways of choosing would have earned on a log's traffic."""
