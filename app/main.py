@@ -9,13 +9,14 @@ from importlib.metadata import version
 from fastapi import FastAPI, Request, Response
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
+from uvicorn.config import STARTUP_FAILURE
 
 from .api import documentation, experiments, operations, serving, uploads
 from .api.addresses import Addresses
-from .api.errors import problem_response
+from .api.errors import problem_response, with_every_method
 from .api.gateway import Gateway
 from .clock import Clock, system_clock
-from .service.runtime.lifetime import running
+from .service.runtime.lifetime import can_reach_storage, running
 from .settings import Settings
 from .web import dashboard
 from .web.script.route import router as script_router
@@ -32,7 +33,7 @@ def create_app(settings: Settings, clock: Clock = system_clock) -> Gateway:
             yield
 
     async def render_error(request: Request, error: Exception) -> Response:
-        return problem_response(error)
+        return problem_response(with_every_method(error, request))
 
     app = FastAPIOffline(
         title="Highdraw",
@@ -59,7 +60,10 @@ def worker() -> Gateway:
     """What uvicorn calls in each worker process."""
     # A busy thread may keep the GIL from the event loop this long, at every turn.
     sys.setswitchinterval(0.001)
-    app = create_app(Settings.from_environment())
+    settings = Settings.from_environment()
+    if not can_reach_storage(settings):
+        sys.exit(STARTUP_FAILURE)
+    app = create_app(settings)
     # Requests make many short-lived objects and hardly any cycles.
     gc.freeze()
     gc.set_threshold(20_000, 20, 100)

@@ -15,7 +15,6 @@ from .limits import MOST_QUEUED
 
 Networks = tuple[IPv4Network | IPv6Network, ...]
 KeyText = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-LOOPBACK: Networks = (ip_network("127.0.0.0/8"), ip_network("::1"))
 
 
 class SettingsError(Exception):
@@ -35,7 +34,7 @@ class Settings(BaseSettings):
     database_url: str | None = Field(None, repr=False)
     admin_key: KeyText | None = Field(None, repr=False)
     key: KeyText | None = Field(None, repr=False)  # for the commands that call a server
-    trusted_proxies: Annotated[Networks, NoDecode, BeforeValidator(_networks)] = LOOPBACK
+    trusted_proxies: Annotated[Networks, NoDecode, BeforeValidator(_networks)] = ()
     decisions_per_minute: int = Field(120, ge=1)
     rewards_per_hour: int = Field(20, ge=1)
     retention_days: float | None = Field(None, gt=0, le=36_500)

@@ -4,20 +4,22 @@ import logging
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
-from ..settings import LOOPBACK, Networks
+from ..settings import Networks
 
 log = logging.getLogger("highdraw")
 
 # Not `is_private`, which also covers reserved ranges that no proxy of one's own would have.
 PRIVATE = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7")
 LINK_LOCAL = ("169.254.0.0/16", "fe80::/10")
-UNLIMITED = (*LOOPBACK, *map(ip_network, PRIVATE + LINK_LOCAL))
+LOOPBACK = ("127.0.0.0/8", "::1")
+UNLIMITED = tuple(map(ip_network, LOOPBACK + PRIVATE + LINK_LOCAL))
 FORWARDED_BYTES = 512  # from the end, where our own proxies write
 
 
 class Addresses:
     def __init__(self, trusted: Networks) -> None:
-        self._trusted = trusted
+        # A peer that has no limit itself gains nothing by naming another address.
+        self._trusted = (*UNLIMITED, *trusted)
         self._warned = False
         self.limited = lru_cache(20_000)(self._limited)
 

@@ -27,7 +27,16 @@ def complete(document: dict[str, Any]) -> dict[str, Any]:
     for unused in ("HTTPValidationError", "ValidationError"):
         components["schemas"].pop(unused, None)
     for operations in document["paths"].values():
+        if "patch" in operations:
+            _drop_defaults(operations["patch"], components["schemas"])
         for operation in operations.values():
             operation["responses"].pop("422", None)
             operation["responses"] |= dict.fromkeys(_STATUSES, _PROBLEM)
     return document
+
+
+def _drop_defaults(patch: dict[str, Any], schemas: dict[str, Any]) -> None:
+    """A generated client would send them, and so reset every field that its caller left out."""
+    body = patch["requestBody"]["content"]["application/json"]["schema"]
+    for field in schemas[body["$ref"].rpartition("/")[2]]["properties"].values():
+        field.pop("default", None)

@@ -17,8 +17,10 @@ from fastapi.utils import deep_dict_update
 from pydantic_core import to_json
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from ..service.schemas.calls import SelectBatch
 from ..service.schemas.errors import NotKnownHere
 from ..service.schemas.fields import MIB
+from ..service.schemas.large_json import BYTES_PER_MARK, read_batch, read_whole
 from ..service.schemas.specs import Role
 from ..service.schemas.validation import Spec
 from .access import admit, listed_origin
@@ -29,6 +31,8 @@ Function = TypeVar("Function", bound=Callable[..., Awaitable[Any]])
 
 JSON = (b"content-type", b"application/json")
 NO_STORE = (b"cache-control", b"no-store")
+KEYLESS_BYTES = 128 << 10  # room for a page's batch of selects, each with a context
+SURELY_SMALL = KEYLESS_BYTES // BYTES_PER_MARK
 
 
 class Endpoint:
@@ -72,7 +76,14 @@ class Endpoint:
                 query = parse_qsl(scope["query_string"].decode("latin-1"))
                 arguments["query"] = self._query.from_values(dict(query), strict=False)
             if self._body:
-                arguments["body"] = self._body.from_json(await call.body(self.max_body))
+                limit = KEYLESS_BYTES if call.keyless else self.max_body
+                body = await call.body(limit)
+                if len(body) <= SURELY_SMALL:
+                    arguments["body"] = self._body.from_json(body)
+                elif self._body is SelectBatch and not call.keyless:
+                    arguments["body"] = await read_batch(self._body, body)
+                else:
+                    arguments["body"] = await read_whole(self._body, body, limit)
             result = await self.function(call, **arguments)
         except Exception as error:
             result = problem_response(error)

@@ -2,15 +2,32 @@
 
 import logging
 
-from fastapi import Response
+from fastapi import Request, Response
 from pydantic_core import to_json
 from starlette.exceptions import HTTPException
+from starlette.routing import Match
 
 from ..service.schemas.errors import Problem, invalid, storage_problem
 from ..store.engine.session import StorageError
 
 log = logging.getLogger("highdraw")
 MEDIA_TYPE = "application/problem+json"
+METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+
+
+def with_every_method(error: Exception, request: Request) -> Exception:
+    """The router's own 405 allows only the methods of the first route at the address."""
+    if not isinstance(error, HTTPException) or error.status_code != 405:
+        return error
+    scope = {"type": "http", "path": request.scope["path"], "headers": []}
+    routes = request.app.routes
+    allowed = [
+        method
+        for method in METHODS
+        if any(route.matches(scope | {"method": method})[0] is Match.FULL for route in routes)
+    ]
+    is_mounted = request.method in allowed  # a folder of files matches any, and refuses for itself
+    return error if is_mounted else HTTPException(405, headers={"Allow": ", ".join(allowed)})
 
 
 def as_problem(error: Exception) -> Problem:

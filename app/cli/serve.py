@@ -1,6 +1,7 @@
 """`highdraw serve`."""
 
 import os
+import resource
 import shlex
 import socket
 from contextlib import ExitStack, suppress
@@ -10,9 +11,11 @@ from typing import Any
 
 import click
 
+from .common.signals import signals_interrupt
 from .common.storage import storage_settings
 
 SHUTDOWN_SECONDS = 5
+OPEN_FILES = 65_536
 LOGGING: dict[str, Any] = {
     "version": 1,
     "disable_existing_loggers": False,
@@ -28,7 +31,8 @@ UVICORN_OPTIONS: dict[str, Any] = {
     "proxy_headers": False,  # the API reads them itself, and only for keyless calls
     "server_header": False,
     "ws": "none",
-    "timeout_keep_alive": 75,  # longer than a proxy's 60, so that the proxy closes first
+    # A proxy must close first. Google's waits for 600 seconds, and Cloudflare's for 900.
+    "timeout_keep_alive": 960,
     "timeout_graceful_shutdown": SHUTDOWN_SECONDS,
     "timeout_worker_healthcheck": 30,
     "log_config": LOGGING,
@@ -44,6 +48,7 @@ def serve(host: str, port: int, workers: int) -> None:
     import logging.config
 
     logging.config.dictConfig(LOGGING)
+    _raise_file_limit()
     # Listening comes first, so that a call made as soon as the address is printed is answered.
     with listen(host, port) as listener, ExitStack() as stack:
         if workers > 1:
@@ -68,21 +73,37 @@ def listen(host: str, port: int) -> socket.socket:
         ) from None
 
 
+def _raise_file_limit() -> None:
+    """Each connection is an open file, and the usual soft limit is only 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, OPEN_FILES)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):  # macOS has a further limit of its own
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
 def _run(listener: socket.socket, workers: int) -> None:
     import uvicorn
-    from uvicorn.supervisors import Multiprocess
+
+    from ..api.protocol import Protocol
+    from .workers import Workers
 
     config = uvicorn.Config(
-        "highdraw.main:worker", factory=True, workers=workers, **UVICORN_OPTIONS
+        "highdraw.main:worker", factory=True, workers=workers, http=Protocol, **UVICORN_OPTIONS
     )
     if workers > 1:
-        Multiprocess(config, sockets=[listener]).run()
+        supervisor = Workers(config, sockets=[listener])
+        supervisor.run()
+        if supervisor.failed:
+            raise click.ClickException("No worker could start.")
         return
     server = uvicorn.Server(config)
-    with suppress(KeyboardInterrupt):
+    with signals_interrupt(), suppress(KeyboardInterrupt):
         server.run(sockets=[listener])
     if not server.started:
         raise click.ClickException("The server did not start.")
+    if server.lifespan.error_occurred:
+        raise click.ClickException("The server failed.")
 
 
 def _welcome(host: str, port: int, key_file: Path | None) -> None:

@@ -33,7 +33,7 @@ def test_a_refusal_does_not_wait_for_the_end_of_a_body(start_server):
 
 
 @pytest.mark.parametrize(
-    "body", [b"", b"{", b"\xff", b'{"experiment":"\\ud800"}', b"[" * 100_000, b"a=1"]
+    "body", [b"", b"{", b"\xff", b'{"experiment":"\\ud800"}', b"[" * 60_000, b"a=1"]
 )
 def test_what_is_not_json_is_said_to_be_so(api, body):
     refused(api.post("/select", content=body), 422, "invalid_json")
@@ -100,3 +100,15 @@ def test_unknown_addresses_and_methods_get_problem_documents(api):
     for path in ("/experiments/%00", "/experiments/%FF/report"):
         refused(api.get(path), 404, "unknown_experiment")
     ok(api.get("/healthz"))
+
+
+@pytest.mark.parametrize(
+    ("path", "allowed"),
+    [
+        ("/keys", {"GET", "POST"}),
+        ("/select", {"POST", "OPTIONS"}),
+        ("/sign-in", {"GET", "HEAD", "POST"}),
+    ],
+)
+def test_a_405_allows_every_method_of_its_address(api, path, allowed):
+    assert set(api.delete(path).headers["allow"].split(", ")) == allowed

@@ -1,5 +1,6 @@
 import json
 import re
+import runpy
 import subprocess
 import sys
 
@@ -69,3 +70,25 @@ def test_schemathesis_finds_no_fault_and_no_answer_outside_the_schema(start_serv
     assert done.returncode == 0, done.stdout[-5000:] + done.stderr
     assert int(re.findall(r"(\d+) generated", done.stdout)[0]) > 500
     assert "Traceback" not in server.log_file.read_text()
+
+
+def test_a_generated_client_changes_only_what_it_is_told_to(api, tmp_path):
+    (tmp_path / "openapi.json").write_bytes(api.get("/openapi.json").content)
+    options = "--input=openapi.json --input-file-type=openapi --output=models.py"
+    options += " --output-model-type=pydantic_v2.BaseModel --formatters=builtin"
+    command = [sys.executable, "-m", "datamodel_code_generator", *options.split()]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    models = runpy.run_path(str(tmp_path / "models.py"))
+
+    def patch(path, model, **fields):
+        models[model].model_rebuild(_types_namespace=models)
+        return ok(
+            api.patch(path, content=models[model](**fields).model_dump_json(exclude_none=True))
+        )
+
+    api.create(arms=["a", {"name": "b", "state": "paused"}], policy="uniform", state="stopped")
+    changed = patch("/experiments/ads", "ExperimentPatch", explore=0.1)
+    assert (changed["explore"], changed["policy"], changed["state"]) == (0.1, "uniform", "stopped")
+    assert (
+        patch("/experiments/ads/arms/b", "ArmPatch", url="https://a.example/")["state"] == "paused"
+    )

@@ -32,6 +32,15 @@ def prepare(settings: Settings) -> None:
             log.info("Wrote a new admin key to %s", settings.admin_key_file)
 
 
+def can_reach_storage(settings: Settings) -> bool:
+    try:
+        with closing(Database(settings.database)) as database, database.session():
+            return True
+    except StorageError as error:
+        log.error("This worker cannot start: %s", error)
+        return False
+
+
 @asynccontextmanager
 async def running(settings: Settings, clock: Clock) -> AsyncIterator[Service]:
     with closing(Database(settings.database)) as database:

@@ -1,0 +1,170 @@
+"""One client's connection: uvicorn's HTTP protocol, with limits on its size and its patience."""
+
+import asyncio
+import logging
+import resource
+from typing import Any, cast
+
+from cachetools import TTLCache, cached
+from pydantic_core import to_json
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+
+from ..service.schemas.errors import Problem
+from .errors import MEDIA_TYPE
+
+log = logging.getLogger("highdraw")
+
+HEAD_BYTES = 64 << 10
+MOST_HEADERS = 200
+MOST_PIPELINED = 256
+STALL_SECONDS = 20.0  # for a whole head, and then for each PROGRESS_BYTES of the body
+PROGRESS_BYTES = 1024
+SPARE_FILES = 256  # for the database and for uploads
+JOINED_BYTES = 64 << 10  # a longer body is not worth copying
+FINAL_STATUSES = tuple(b"HTTP/1.1 %d" % digit for digit in range(2, 6))
+
+HEAD_TOO_LARGE = Problem(
+    "head_too_large",
+    f"A request's address and headers must be at most {HEAD_BYTES >> 10} KiB together, in at most "
+    f"{MOST_HEADERS} headers.",
+)
+
+
+@cached(TTLCache(10, ttl=60))
+def _warn_once_a_minute(message: str) -> None:
+    log.warning(message)
+
+
+class JoiningTransport:
+    """Holds an answer's head until its body comes, which saves a system call and a packet."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self.is_closing = transport, transport.is_closing
+        self._held = b""
+
+    def write(self, data: bytes) -> None:
+        if len(data) > JOINED_BYTES:
+            self.flush()
+        is_head = not self._held and data[:10] in FINAL_STATUSES
+        self._held += data
+        if not is_head:
+            self.flush()
+
+    def flush(self) -> None:
+        data, self._held = self._held, b""
+        if data and not self.is_closing():
+            self._transport.write(data)
+
+    def close(self) -> None:
+        self.flush()
+        self._transport.close()
+
+
+class Protocol(HttpToolsProtocol):
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(transport)
+        self._socket, self._joining = transport, JoiningTransport(transport)
+        self.transport = cast(asyncio.Transport, self._joining)
+        self._head_bytes = self._body_bytes = 0
+        self._refused = False
+        self._unfinished = True  # whether a request has yet to arrive whole
+        self._waiting_since = self.loop.time()
+        self._timer = self.loop.call_later(STALL_SECONDS / 4, self._check_progress)
+        self._make_room()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._timer.cancel()
+        self._unset_keepalive_if_required()  # after an error, uvicorn leaves that timer running
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        if not self._unfinished:
+            self._unfinished, self._waiting_since = True, self.loop.time()
+        # The parser keeps a header to itself until it ends, so bytes are counted on their way in.
+        while data and not self._refused and not self._socket.is_closing():
+            room = HEAD_BYTES - self._head_bytes
+            part, data = data[:room], data[room:]
+            self._head_bytes += len(part)
+            super().data_received(part)
+            if self._head_bytes == HEAD_BYTES:
+                self._refuse_head()
+
+    def on_message_begin(self) -> None:
+        self._unfinished = True
+        super().on_message_begin()
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if len(self.headers) < MOST_HEADERS:
+            super().on_header(name, value)
+        else:
+            self._refuse_head()
+
+    def on_headers_complete(self) -> None:
+        self._head_bytes = 0
+        if len(self.pipeline) >= MOST_PIPELINED:  # uvicorn would queue any number
+            self._refused = True
+            self._socket.abort()
+        if not self._refused:
+            super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._head_bytes = 0
+        self._body_bytes += len(body)
+        if self._body_bytes >= PROGRESS_BYTES:
+            self._body_bytes, self._waiting_since = 0, self.loop.time()
+        if not self._refused:
+            super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        if not self._refused:
+            self._unfinished = False
+            super().on_message_complete()
+
+    def on_response_complete(self) -> None:
+        self._joining.flush()
+        super().on_response_complete()
+
+    def resume_writing(self) -> None:
+        self._waiting_since = self.loop.time()
+        super().resume_writing()
+
+    def _refuse_head(self) -> None:
+        """The connection stays open to discard the rest, or the client might miss the answer."""
+        if self._refused:
+            return
+        self._refused = True
+        if self.cycle and not self.cycle.response_complete:  # an answer now would be out of turn
+            self._socket.abort()
+            return
+        body = to_json(HEAD_TOO_LARGE.document())
+        headers = f"content-type: {MEDIA_TYPE}\r\ncontent-length: {len(body)}\r\nconnection: close"
+        self._socket.write(
+            STATUS_LINE[HEAD_TOO_LARGE.status] + f"{headers}\r\n\r\n".encode() + body
+        )
+
+    def _waits_for_client(self) -> bool:
+        cycle, flow = self.cycle, self.flow
+        in_hand = cycle and not cycle.response_complete
+        has_all = in_hand and (not cycle.more_body or cycle.waiting_for_100_continue)
+        return flow.write_paused or not (has_all or flow.read_paused)
+
+    def _check_progress(self) -> None:
+        self._timer = self.loop.call_later(STALL_SECONDS / 4, self._check_progress)
+        waited = self.loop.time() - self._waiting_since
+        if not self._waits_for_client():
+            self._waiting_since += waited
+        elif self._unfinished and waited > STALL_SECONDS:
+            _warn_once_a_minute("Closing connections whose requests do not arrive")
+            self._socket.abort()
+        elif waited > self.timeout_keep_alive + STALL_SECONDS:  # it has stopped reading
+            self._socket.abort()
+
+    def _make_room(self) -> None:
+        """With no file left, neither a new client nor the database could be served."""
+        files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        if 0 < files - min(files // 4, SPARE_FILES) < len(self.connections):
+            _warn_once_a_minute(f"Near the limit of {files} open files: closing idle connections")
+            waiting = [c for c in cast(set[Protocol], self.connections) if c._waits_for_client()]
+            waiting.sort(key=lambda connection: connection._waiting_since)
+            for connection in waiting[: len(waiting) // 10]:
+                connection._socket.abort()
