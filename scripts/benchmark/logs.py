@@ -124,6 +124,7 @@ REVENUE, SCORES = (replace(SEGMENTS, kind=kind) for kind in ("revenue", "gaussia
 CASES = {
     "fixed shares": Case("shares"),
     "fixed shares, arms all alike": Case("shares", alike=True),
+    "fixed shares, 40 arms all alike": Case("shares", replace(USELESS, arms=40), 1, alike=True),
     "fixed shares, rare clicks": Case("shares", rate=0.05),
     "very uneven orders": Case("leaning", REVENUE, spread=1.5),
     "five visits each": Case("leaning", visits=5),

@@ -2,7 +2,8 @@
 
 NO_EXPLORATION = (
     "There was no exploration: rows with a probability of 1 say nothing of the other arms. Set the "
-    "experiment's explore to 0.1 or so, and evaluate the log from then on."
+    "experiment's explore to 0.1 or so, and evaluate the log from then on. If the arms had fixed "
+    "shares, add --randomised."
 )
 SMALL_SAMPLE = (
     "The effective sample is too small: too few rows chose alike, or a few with tiny probabilities "

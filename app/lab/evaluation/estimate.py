@@ -67,7 +67,8 @@ class Estimator:
         self._log = log
         centred = log.value - log.value.mean()
         self._variance = float(np.mean(centred**2))
-        self._skew = float(np.mean(centred**3)) / self._variance if self._variance else 0.0
+        # Doubled, since a sample seldom holds the largest of uneven amounts.
+        self._skew = 2 * float(np.mean(centred**3)) / self._variance if self._variance else 0.0
 
     def logged(self, rows: Flags) -> Scored:
         value = self._log.value

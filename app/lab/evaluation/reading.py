@@ -58,7 +58,7 @@ def read_log(path: Path, request: Request, progress: Callable[[float], object] =
     with open_as_csv(path, request.options) as source:
         cells = _Cells(source, request, progress)
     arms, columns = cells.texts["arm"], cells.columns
-    _check_numbers(cells)
+    _check_cells(cells)
     sets = _candidate_sets(cells, arms)
 
     seen = columns["seen"] != 0
@@ -180,8 +180,13 @@ def _heading(table: Table, option: str, *spellings: str) -> str:
     )
 
 
-def _check_numbers(cells: _Cells) -> None:
-    probability = cells.columns["probability"]
+def _check_cells(cells: _Cells) -> None:
+    arm, probability = cells.columns["arm"], cells.columns["probability"]
+    cells.refuse(
+        (np.bincount(arm)[arm] == 1) & np.isnan([cells.columns[n] for n in NUMBERS]).all(axis=0),
+        "arm",
+        "is in no other row, and has no value. If it is a note, delete it; if not, give it one.",
+    )
     cells.refuse(
         (probability <= 0) | (probability > 1 + 1e-9),
         "probability",

@@ -151,7 +151,8 @@ def _fault(weights: Weights) -> str | None:
     """If every arm had the chance that the log says, a way's weights average 1."""
     if weights.effective_sample < LEAST_SAMPLE:
         return causes.SMALL_SAMPLE
-    doubt = SURE * weights.standard_error
+    # If the average is low by chance, then so is its standard error.
+    doubt = SURE * weights.standard_error / min(weights.mean, 1) ** 0.5
     if weights.mean + doubt < 1 and weights.mean < LOWEST_AVERAGE:
         return causes.LOW_WEIGHTS
     if weights.mean - doubt > 1 and weights.mean > HIGHEST_AVERAGE:

@@ -82,6 +82,7 @@ HEADER = "arm,value,probability,candidates,age\n"
         ("arm,value,seen\na,1,0\n", ["--randomised"], "No row is an impression"),
         (HEADER + "a,1,0.5,,\na,1,50,,\n", [], "Line 3: the cell under 'probability' must be"),
         (HEADER + "a,1,0,,\n", [], "Line 2: the cell under 'probability' must be above 0"),
+        (HEADER + "a,1,1,,\nFrom Ann\n", [], "Line 3: the cell under 'arm' is in no other row"),
         (HEADER + "a,1e300,1,,\n", [], "too large"),
         (HEADER + "a,2,1,,\n", ["--kind=binary"], "is not 0 or 1"),
         (HEADER + "a,,1,,\n", ["--kind=gaussian"], "No impression has a score"),
