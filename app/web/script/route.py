@@ -1,14 +1,12 @@
 """Serving /highdraw.js."""
 
 import gzip
-import re
 from hashlib import sha256
 from importlib.resources import files
 
 from fastapi import APIRouter, Request, Response
 
-# Indentation and comments are a fifth of the download. Lines keep their numbers.
-SOURCE = re.sub(rb"(?m)^ *(//.*)?", b"", files(__package__).joinpath("highdraw.js").read_bytes())
+SOURCE = files(__package__).joinpath("highdraw.min.js").read_bytes()
 GZIPPED = gzip.compress(SOURCE, mtime=0)
 ETAG = f'"{sha256(SOURCE).hexdigest()[:16]}"'
 HEADERS = {

@@ -1,0 +1,25 @@
+#!/usr/bin/env python3
+"""Builds what is served as /highdraw.js from app/web/script/source. Needs esbuild on PATH.
+
+The result is committed, so that installing Highdraw needs no JavaScript tools.
+"""
+
+import subprocess
+from hashlib import sha256
+from pathlib import Path
+
+FOLDER = Path(__file__).parents[1] / "app" / "web" / "script"
+BUILT = FOLDER / "highdraw.min.js"
+OLDEST = {"Chrome": "86", "Edge": "86", "Firefox": "78", "Safari": "14.1"}
+
+
+def first_line() -> str:
+    """Names the sources, so that a test can tell a stale build whatever esbuild's version."""
+    sources = "".join(file.read_text("utf-8") for file in sorted(FOLDER.glob("source/*.js")))
+    return f"// Highdraw, built from sources {sha256(sources.encode()).hexdigest()[:12]}"
+
+
+if __name__ == "__main__":
+    targets = ",".join(name.lower() + version for name, version in OLDEST.items())
+    options = ["--bundle", "--minify", f"--target={targets}", f"--banner:js={first_line()}"]
+    subprocess.run(["esbuild", FOLDER / "source/main.js", *options, f"--outfile={BUILT}"], check=True)
