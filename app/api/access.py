@@ -1,19 +1,15 @@
 """Finding out who is calling: the holder of a key, or a page in a browser."""
 
-from functools import lru_cache
-
-from crawleruseragents import is_crawler
-
 from ..service.access import keyless
 from ..service.access.keyless import KeylessCaller
 from ..service.access.keys import digest
 from ..service.schemas.errors import Problem
 from ..service.schemas.specs import Role
 from .addresses import FORWARDED_BYTES, Addresses
+from .agents import AGENT_BYTES, is_bot, is_scanner
 from .call import Call
 
 PREFETCH_HEADERS = frozenset({b"sec-purpose", b"purpose", b"x-purpose", b"x-moz"})
-AGENT_BYTES = 400
 WRONG_KEY = "Authorization: the key is wrong or revoked. Send Bearer KEY."
 
 
@@ -38,7 +34,12 @@ def admit_anyone(call: Call) -> None:
     try:
         admit(call, "serve", allows_keyless=False)
     except Problem:
-        call.keyless = keyless_caller(call)
+        caller = keyless_caller(call)
+        call.keyless = caller._replace(automated=caller.automated or is_scanner(_agent(call)))
+
+
+def is_prefetch(call: Call) -> bool:
+    return not PREFETCH_HEADERS.isdisjoint(call.headers)
 
 
 def listed_origin(call: Call) -> bytes | None:
@@ -53,15 +54,10 @@ def keyless_caller(call: Call) -> KeylessCaller:
         forwarded = b",".join([v for name, v in scope["headers"] if name == b"x-forwarded-for"])
     addresses: Addresses = scope["addresses"]
     peer = scope["client"][0] if scope["client"] else ""
-    automated = (
-        scope["method"] == "HEAD"
-        or not PREFETCH_HEADERS.isdisjoint(headers)
-        or _is_bot(headers.get(b"user-agent", b"")[:AGENT_BYTES])
-    )
+    automated = scope["method"] == "HEAD" or is_prefetch(call) or is_bot(_agent(call))
     origin = headers.get(b"origin", b"").decode("latin-1")
     return KeylessCaller(origin, addresses.limited(peer, forwarded[-FORWARDED_BYTES:]), automated)
 
 
-@lru_cache(20_000)
-def _is_bot(agent: bytes) -> bool:
-    return bool(is_crawler(agent.decode("latin-1")))
+def _agent(call: Call) -> bytes:
+    return call.headers.get(b"user-agent", b"")[:AGENT_BYTES]

@@ -1,5 +1,6 @@
 """The calls that a page view makes."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from fastapi import Path, Response
@@ -8,10 +9,13 @@ from typing_extensions import TypedDict
 
 from ..service.rewards.handler import confirm_impression, count_reward, follow_click
 from ..service.rewards.record import Status
-from ..service.schemas.calls import ImpressionCall, RewardCall, SelectBatch, SelectCall, SlateCall
+from ..service.schemas.calls import ImpressionBatch, ImpressionCall, RewardCall, SelectBatch, SelectCall, SlateCall
 from ..service.schemas.fields import MIB
 from ..service.select.handler import Choice, Failure, select_arms, select_many
-from .access import admit_anyone
+from .access import admit_anyone, is_prefetch
+from .batches import Slate, each, select_for_page
+from .links import dead_link, token_in
+from ..service.schemas.errors import Problem
 from .call import Caller
 from .endpoint import Endpoints
 
@@ -19,18 +23,18 @@ endpoints = Endpoints("Serving")
 TOKEN = "paste a decision from /select"
 
 
-class Slate(TypedDict):
-    choices: list[Choice]
-
-
 class Results(TypedDict):
-    results: list[Choice | Failure]
+    results: Sequence[Choice | Slate | Failure]
 
 
 class Acknowledgement(TypedDict):
     """`ignored` is for a bot without a key, and for a visitor who was served without a decision."""
 
     status: Status
+
+
+class Acknowledgements(TypedDict):
+    results: list[Acknowledgement | Failure]
 
 
 @endpoints.add(
@@ -69,6 +73,8 @@ async def select_slate(call: Caller, body: SlateCall) -> Slate:
     "POST",
     "/select/batch",
     "serve",
+    keyless=True,
+    shortcut=True,
     max_body=16 * MIB,
     examples={
         "Two": {"requests": [{"experiment": "ads"}, {"experiment": "ads", "exclude": ["red"]}]}
@@ -77,8 +83,11 @@ async def select_slate(call: Caller, body: SlateCall) -> Slate:
 async def select_batch(call: Caller, body: SelectBatch) -> Results:
     """Make up to 10,000 selects, in order.
 
-    One that fails leaves an `error` in its place.
+    One with `slots` gives `choices` in its place, and one that fails an `error`. Without a key,
+    a batch gives up to 50 choices and 1 MiB.
     """
+    if call.keyless:
+        return {"results": await select_for_page(call.service, body.requests, call.keyless)}
     return {"results": await select_many(call.service, body.requests)}
 
 
@@ -100,6 +109,22 @@ async def impression(call: Caller, body: ImpressionCall) -> Acknowledgement:
 
 @endpoints.add(
     "POST",
+    "/impression/batch",
+    "serve",
+    keyless=True,
+    shortcut=True,
+    examples={"Seen": {"requests": [{"decision": TOKEN}]}},
+)
+async def impression_batch(call: Caller, body: ImpressionBatch) -> Acknowledgements:
+    """Confirm up to 50 views.
+
+    One that fails leaves an `error` in its place.
+    """
+    return {"results": await each(impression(call, request) for request in body.requests)}
+
+
+@endpoints.add(
+    "POST",
     "/reward",
     "serve",
     keyless=True,
@@ -117,11 +142,18 @@ async def reward(call: Caller, body: RewardCall) -> Acknowledgement:
     return {"status": await count_reward(call.service, body, call.keyless)}
 
 
+@endpoints.add("GET", "/click{decision:path}", None, include_in_schema=False)  # cut off, or with a /
 @endpoints.add("GET", "/click/{decision}", None, status=302, response_class=RedirectResponse)
 async def click(call: Caller, decision: Annotated[str, Path(examples=[TOKEN])]) -> Response:
     """Count a click, and go on to the arm's url."""
+    if is_prefetch(call):  # the browser would use its redirect for the click, and not ask again
+        raise Problem("forbidden", "This link is not to be prefetched. Follow it when it is clicked.")
     admit_anyone(call)
-    return RedirectResponse(await follow_click(call.service, decision, call.keyless), 302)
+    try:
+        url = await follow_click(call.service, token_in(decision), call.keyless)
+    except Problem as problem:
+        return dead_link(call, problem)
+    return RedirectResponse(url, 302)
 
 
 async def preflight(call: Caller) -> Response:

@@ -1,0 +1,66 @@
+"""The small batches of a web page. Each request goes the way of a single call, all at once, so
+they share a transaction, and are served even while storage is down."""
+
+import asyncio
+from collections.abc import Awaitable, Iterable
+from heapq import nlargest
+from typing import Any, TypeVar
+
+from typing_extensions import TypedDict
+
+from ..limits import MOST_IN_PAGE_BATCH
+from ..service.access import keyless
+from ..service.access.keyless import KeylessCaller
+from ..service.runtime.service import Service
+from ..service.schemas.calls import SlateCall, as_select_call
+from ..service.schemas.errors import Problem
+from ..service.schemas.fields import MIB
+from ..service.select.handler import CHOICE_BYTES, Choice, Failure, select_arms
+from .errors import as_problem
+
+T = TypeVar("T")
+
+
+class Slate(TypedDict):
+    choices: list[Choice]
+
+
+async def each(requests: Iterable[Awaitable[T]]) -> list[T | Failure]:
+    async def alone(request: Awaitable[T]) -> T | Failure:
+        try:
+            return await request
+        except Exception as error:
+            return {"error": as_problem(error).document()}
+
+    return await asyncio.gather(*map(alone, requests))
+
+
+async def select_for_page(
+    service: Service, items: list[Any], caller: KeylessCaller
+) -> list[Choice | Slate | Failure]:
+    if sum(map(_choices_asked, items)) > MOST_IN_PAGE_BATCH:
+        raise keyless.needs_key(f"requests: a batch of more than {MOST_IN_PAGE_BATCH} choices")
+    room = MIB
+
+    async def select(item: Any) -> Choice | Slate:
+        nonlocal room
+        call = as_select_call(item)
+        named = service.catalog.by_name
+        experiment = await service.find(
+            lambda: keyless.check_origin(caller, named.get(call.experiment))
+        )
+        # Judged before anything is recorded, and so by the largest arms.
+        sizes = nlargest(_choices_asked(call), (arm.size for arm in experiment.arms))
+        if (size := sum(sizes) + len(sizes) * CHOICE_BYTES) > room:
+            raise Problem("too_large", "The answer would pass 1 MiB. Ask for fewer arms at a time.")
+        room -= size
+        if isinstance(call, SlateCall):
+            return {"choices": await select_arms(service, call, call.slots, caller)}
+        return (await select_arms(service, call, None, caller))[0]
+
+    return await each(map(select, items))
+
+
+def _choices_asked(item: Any) -> int:
+    """One for a request that will be refused."""
+    return item.slots if type(item) is SlateCall and item.slots <= keyless.MOST_SLOTS else 1
