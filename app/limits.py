@@ -8,6 +8,7 @@ IDS_PER_TRANSACTION = 1 << 18
 
 MOST_ARMS = 10_000  # live ones, and so the slots of a slate
 MOST_SELECTS = 10_000  # in a batch
+MOST_IN_PAGE_BATCH = 50  # choices without a key, or views
 MOST_QUEUED = 10_000  # the highest that HIGHDRAW_QUEUE_LIMIT can be
 
 # A group takes up to MOST_QUEUED small writes, and then large ones until it has this many items.

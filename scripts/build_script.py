@@ -22,4 +22,6 @@ def first_line() -> str:
 if __name__ == "__main__":
     targets = ",".join(name.lower() + version for name, version in OLDEST.items())
     options = ["--bundle", "--minify", f"--target={targets}", f"--banner:js={first_line()}"]
-    subprocess.run(["esbuild", FOLDER / "source/main.js", *options, f"--outfile={BUILT}"], check=True)
+    subprocess.run(
+        ["esbuild", FOLDER / "source/main.js", *options, f"--outfile={BUILT}"], check=True
+    )

@@ -6,15 +6,17 @@ from collections.abc import Awaitable, Iterable
 from heapq import nlargest
 from typing import Any, TypeVar
 
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from ..limits import MOST_IN_PAGE_BATCH
 from ..service.access import keyless
 from ..service.access.keyless import KeylessCaller
 from ..service.runtime.service import Service
-from ..service.schemas.calls import SlateCall, as_select_call
+from ..service.schemas.calls import ImpressionCall, SelectCall, SlateCall
 from ..service.schemas.errors import Problem
 from ..service.schemas.fields import MIB
+from ..service.schemas.validation import Spec
 from ..service.select.handler import CHOICE_BYTES, Choice, Failure, select_arms
 from .errors import as_problem
 
@@ -23,6 +25,10 @@ T = TypeVar("T")
 
 class Slate(TypedDict):
     choices: list[Choice]
+
+
+class ImpressionBatch(Spec):
+    requests: list[ImpressionCall] = Field(max_length=MOST_IN_PAGE_BATCH)
 
 
 async def each(requests: Iterable[Awaitable[T]]) -> list[T | Failure]:
@@ -44,13 +50,13 @@ async def select_for_page(
 
     async def select(item: Any) -> Choice | Slate:
         nonlocal room
-        call = as_select_call(item)
+        call = item if type(item) is SelectCall else SlateCall.from_values(item)
         named = service.catalog.by_name
         experiment = await service.find(
             lambda: keyless.check_origin(caller, named.get(call.experiment))
         )
         # Judged before anything is recorded, and so by the largest arms.
-        sizes = nlargest(_choices_asked(call), (arm.size for arm in experiment.arms))
+        sizes = nlargest(_choices_asked(item), (arm.size for arm in experiment.arms))
         if (size := sum(sizes) + len(sizes) * CHOICE_BYTES) > room:
             raise Problem("too_large", "The answer would pass 1 MiB. Ask for fewer arms at a time.")
         room -= size
@@ -63,4 +69,5 @@ async def select_for_page(
 
 def _choices_asked(item: Any) -> int:
     """One for a request that will be refused."""
-    return item.slots if type(item) is SlateCall and item.slots <= keyless.MOST_SLOTS else 1
+    slots: Any = item.get("slots") if isinstance(item, dict) else 1
+    return int(slots) if slots in range(1, keyless.MOST_SLOTS + 1) else 1

@@ -9,15 +9,15 @@ from typing_extensions import TypedDict
 
 from ..service.rewards.handler import confirm_impression, count_reward, follow_click
 from ..service.rewards.record import Status
-from ..service.schemas.calls import ImpressionBatch, ImpressionCall, RewardCall, SelectBatch, SelectCall, SlateCall
+from ..service.schemas.calls import ImpressionCall, RewardCall, SelectBatch, SelectCall, SlateCall
+from ..service.schemas.errors import Problem
 from ..service.schemas.fields import MIB
 from ..service.select.handler import Choice, Failure, select_arms, select_many
 from .access import admit_anyone, is_prefetch
-from .batches import Slate, each, select_for_page
-from .links import dead_link, token_in
-from ..service.schemas.errors import Problem
+from .batches import ImpressionBatch, Slate, each, select_for_page
 from .call import Caller
 from .endpoint import Endpoints
+from .links import dead_link, token_in
 
 endpoints = Endpoints("Serving")
 TOKEN = "paste a decision from /select"
@@ -142,12 +142,16 @@ async def reward(call: Caller, body: RewardCall) -> Acknowledgement:
     return {"status": await count_reward(call.service, body, call.keyless)}
 
 
-@endpoints.add("GET", "/click{decision:path}", None, include_in_schema=False)  # cut off, or with a /
+@endpoints.add(
+    "GET", "/click{decision:path}", None, include_in_schema=False
+)  # cut off, or with a /
 @endpoints.add("GET", "/click/{decision}", None, status=302, response_class=RedirectResponse)
 async def click(call: Caller, decision: Annotated[str, Path(examples=[TOKEN])]) -> Response:
     """Count a click, and go on to the arm's url."""
     if is_prefetch(call):  # the browser would use its redirect for the click, and not ask again
-        raise Problem("forbidden", "This link is not to be prefetched. Follow it when it is clicked.")
+        raise Problem(
+            "forbidden", "This link is not to be prefetched. Follow it when it is clicked."
+        )
     admit_anyone(call)
     try:
         url = await follow_click(call.service, token_in(decision), call.keyless)

@@ -3,8 +3,9 @@ import pytest
 from highdraw.main import ENDPOINTS
 from tests.support.api import eventually, ok, refused
 
-OPEN = {"/healthz", "/readyz", "/click/{decision}"}
+OPEN = {"/healthz", "/readyz", "/click/{decision}", "/click{decision:path}"}
 SERVE = {"/select", "/select/slate", "/select/batch", "/impression", "/reward", "/reward/batch"}
+SERVE |= {"/impression/batch"}
 
 
 def roles_allowed(method, path):

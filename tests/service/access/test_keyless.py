@@ -38,9 +38,9 @@ def test_a_preflight_allows_json_but_no_key(worker, page):
 
 
 def test_every_other_call_needs_a_key(page):
-    public = {"/select", "/select/slate", "/impression", "/reward", "/click/{decision}"}
+    public = ("/select", "/impression", "/click", "/healthz", "/readyz")
     for endpoint in ENDPOINTS:
-        if endpoint.path not in {*public, "/healthz", "/readyz"}:
+        if not endpoint.path.startswith(public) and endpoint.path != "/reward":
             response = page.request(endpoint.method, endpoint.path.replace("{name}", "ads"))
             refused(response, 401, "unauthorized")
 
@@ -96,7 +96,8 @@ def test_bots_and_prefetches_are_served_but_not_counted(worker, api, page, heade
     bot, real = worker.browser(**headers), page.select()
     choice = bot.select()
     assert (choice["arm"] in "ab", choice["decision"], choice["unrecorded"]) == (True, None, "bot")
-    assert bot.get(f"/click/{real['decision']}").headers["location"] == real["url"]
+    leads_to = bot.get(f"/click/{real['decision']}").headers.get("location")
+    assert leads_to == (real["url"] if "user_agent" in headers else None)  # a prefetch is declined
     assert bot.reward(real) == "ignored"
     assert (api.total("impressions"), api.total("successes")) == (1, 0)
     assert api.report()["unrecorded"]["bot"] == 1

@@ -58,7 +58,7 @@ def test_a_sticky_visitor_keeps_one_arm_on_every_slot_and_page(shop, new_tab):
     assert shown == [shown[0]] * 6
     visitor = run(shop, tab, "return highdraw.visitor()")
     assert UUID(visitor).version == 4
-    selects = [call for call in tab.calls if call[0] != "/impression"]
+    selects = [call for call in tab.calls if call[0].startswith("/select")]
     body = {"experiment": shop.name, "visitor": visitor, "context": ANY}
     assert selects == [("/select", body)] * 3
     shop.expect(impressions={shown[0]: 1})

@@ -37,9 +37,9 @@ def test_an_ad_is_seen_when_half_of_it_has_been_in_view_for_a_second(shop, tab):
             document.getElementById("hidden").style.visibility = "";
         })"""
     )
-    assert waited >= 990
+    assert waited >= 1290  # a second, and the moment for which views wait for each other
     shop.expect(impressions=arms_of(tab, "half", "tall", "hidden"))
-    assert tab.paths().count("/impression") == 3
+    assert tab.paths() == ["/select/slate", "/impression/batch", "/impression"]
     tab.page.evaluate("scrollTo(0, 2900)")
     shop.expect(impressions=arms_of(tab, "half", "tall", "hidden", "below", "tall-but-low"))
 
@@ -64,8 +64,9 @@ def test_glimpses_do_not_add_up_to_a_view(shop, tab):
     for _ in range(3):
         look(2900, 900)
         look(0, 100)
+    look(0, 500)
     assert "/impression" not in tab.paths()
-    look(2900, 1100)
+    look(2900, 1500)
     shop.expect(impressions=1)
 
 

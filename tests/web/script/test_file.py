@@ -1,5 +1,7 @@
 import pytest
 
+from scripts.build_script import first_line
+
 
 def test_the_script_needs_no_key_and_is_under_5_kb(worker):
     response = worker.client().get("/highdraw.js")
@@ -20,3 +22,8 @@ def test_the_script_is_cacheable(worker, method):
     for tags, status in [(headers["etag"], 304), (f'"x", {headers["etag"]}', 304), ('"x"', 200)]:
         again = client.request(method, "/highdraw.js", headers={"If-None-Match": tags})
         assert again.status_code == status
+
+
+def test_the_script_was_built_from_its_present_sources(worker):
+    served = worker.client().get("/highdraw.js").text
+    assert served.startswith(first_line()), "run scripts/build_script.py"

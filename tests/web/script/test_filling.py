@@ -14,10 +14,11 @@ def test_each_experiment_fills_its_slots_from_one_slate(shop, tab):
     shop.create(5)
     shop.create([shop.arm("other")], other)
     *ads, last = tab.open(shop.publish(SLOT * 3 + SLOT.replace("NAME", other)))
-    assert tab.calls[:2] == [
-        ("/select/slate", {"experiment": shop.name, "slots": 3, "context": ANY}),
-        ("/select/slate", {"experiment": other, "slots": 1, "context": ANY}),
+    requests = [
+        {"experiment": shop.name, "slots": 3, "context": ANY},
+        {"experiment": other, "slots": 1, "context": ANY},
     ]
+    assert tab.calls[0] == ("/select/batch", {"requests": requests})
     assert last == "other"
     assert len(set(ads)) == 3
     shop.expect(impressions=dict.fromkeys(ads, 1))

@@ -76,16 +76,27 @@ def test_a_prerendered_page_counts_nothing_until_it_is_shown(shop, visit):
     assert not any(shop.api.report(shop.name)["unrecorded"].values())
 
 
-def test_a_prefetched_click_link_is_followed_but_not_counted(shop, visit):
+@pytest.mark.parametrize(
+    "hint",
+    [
+        '<link rel="prefetch" href="LINK">',
+        '<script type="speculationrules">{"prefetch": [{"urls": ["LINK"]}]}</script>',
+    ],
+    ids=["link", "rules"],
+)
+def test_a_prefetch_of_a_click_link_is_declined_so_that_the_click_arrives(shop, visit, hint):
+    def answered():
+        lines = shop.api.get("/metrics").text.splitlines()
+        return [line for line in lines if "_count" in line and "/click" in line]
+
     shop.create(1)
     link = f"{shop.service.url}/click/{shop.api.select(shop.name)['decision']}"
-    visit(
-        f'<link rel="prefetch" href="{link}">'
-        f'<script>told().then(() => location = "{link}")</script>'
-    )
-    wait_for(shop, "/to/ad0")
+    before = answered()
+    visit(f'{hint}<script>told().then(() => location = "LINK")</script>'.replace("LINK", link))
+    eventually(lambda: answered() != before)
     shop.expect(successes=0)
     go_on(shop)
+    wait_for(shop, "/to/ad0")
     shop.expect(successes=1)
 
 
