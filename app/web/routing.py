@@ -45,6 +45,7 @@ class Pages:
                     return await _refusal(visit, error, again or _error_page)
 
             self._add(["POST"], path, role, submit)
+            self._add(["GET", "HEAD"], path, None, _page_above)  # unless it has a page already
             return action
 
         return declare
@@ -73,19 +74,19 @@ async def _admit(visit: Visit, role: Role | None) -> Response | None:
     if ticket := protection.ticket_of(request):
         visit.key = await sign_ins.signed_in(visit.service, ticket)
     if visit.key is None:
-        return redirect("/sign-in", next=_way_back(request))
+        return redirect("/sign-in", next=_way_back(visit))
     visit.key.require(role)
     if "done" in visit.query:
         await visit.service.writer.refresh()  # another worker may have made the change
     return None
 
 
-def _way_back(request: Request) -> str:
+def _way_back(visit: Visit) -> str:
+    request = visit.request
     if request.method == "POST":
         page = request.headers.get("referer", "").removeprefix(protection.own_origin(request))
         return protection.local_path(page)
-    query = request.scope["query_string"].decode("latin-1")
-    return f"{quote(request.scope['path'])}?{query}".removesuffix("?")
+    return visit.address()
 
 
 async def _refusal(visit: Visit, error: Exception, page: Handler) -> Response:
@@ -94,6 +95,10 @@ async def _refusal(visit: Visit, error: Exception, page: Handler) -> Response:
     response = await page(visit)
     response.status_code = problem.status
     return response
+
+
+async def _page_above(visit: Visit) -> Response:
+    return redirect(protection.local_path(quote(visit.request.scope["path"].rpartition("/")[0])))
 
 
 async def _error_page(visit: Visit) -> Response:

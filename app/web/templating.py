@@ -7,7 +7,8 @@ from ..bandit.policies import POLICIES
 from ..clock import to_text
 from ..service.experiments.state import Experiment
 from . import assets
-from .display import figures
+from .display import creatives, figures
+from .display.readout import arm_status
 from .forms.complaints import LABELS
 from .script.features import PAGE_FEATURES
 
@@ -18,6 +19,9 @@ NOTICES = {
     "saved": "Saved.",
     "added": "The arm was added.",
     "active": "The arm is active again.",
+    "scheduled": "The arm is resumed, and will be shown once its schedule starts.",
+    "ended": "The arm is resumed, but is not shown, since its schedule has ended.",
+    "default": "The choice of arm is saved.",
     "paused": "The arm is paused. Its results are kept.",
     "retired": "The arm is retired. Its results are kept.",
     "running": "The experiment is running again.",
@@ -42,6 +46,7 @@ templates.globals |= {
     "asset": assets.address,
     "map_styles_id": assets.map_styles_id,
     "home": home,
+    "arm_status": arm_status,
     "LABELS": LABELS,
     "KINDS": {name: (kind.words.goal, kind.words.hint) for name, kind in KINDS.items()},
     "SETTINGS": {
@@ -53,9 +58,11 @@ templates.globals |= {
     "NOTICES": NOTICES,
 }
 templates.filters |= {
+    "amount": figures.amount,
     "chance": figures.chance,
     "count": figures.count,
     "counted": figures.counted,
     "span": figures.span,
     "time": to_text,
+    "words": creatives.words,
 }

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
+from urllib.parse import quote
 
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
@@ -18,6 +19,7 @@ from ..service.schemas.errors import storage_problem
 from ..service.schemas.fields import MIB
 from ..service.schemas.specs import Role
 from .forms.complaints import Complaint
+from .forms.form import Form
 from .templating import templates
 
 MOST_FIELDS = 50
@@ -29,7 +31,7 @@ class Visit:
         self.request, self.query = request, request.query_params
         self.service: Service = request.scope["service"]
         self.key: Key | None = None
-        self.form: dict[str, str] = {}
+        self.form = Form()
         self.file: UploadFile | None = None
         self.complaint: Complaint | None = None  # about the form
 
@@ -37,7 +39,13 @@ class Visit:
         return self.key is not None and role in GRANTS[self.key.role]
 
     def typed(self, field: str) -> str:
-        return self.form.get(field, "").strip()
+        return self.form.typed(field)
+
+    def address(self, path: str | None = None) -> str:
+        """The address that was asked for, or its query under another `path`."""
+        scope = self.request.scope
+        query = scope["query_string"].decode("latin-1")
+        return f"{quote(path or scope['path'])}?{query}".removesuffix("?")
 
     async def experiment(self) -> Experiment:
         return await self.service.experiment(self.request.path_params["name"])

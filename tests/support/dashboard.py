@@ -1,7 +1,9 @@
-"""A person at the dashboard, without the browser."""
+"""A person at the dashboard, with and without a browser."""
 
 import html
 import re
+
+from playwright.sync_api import expect
 
 from .api import ok
 
@@ -38,6 +40,17 @@ def filled_in(response):
     inputs = re.findall(r'<input id="(\w+)"[^>]* value="([^"]*)">', response.text)
     areas = re.findall(r'(?s)<textarea id="(\w+)"[^>]*>\n(.*?)</textarea>', response.text)
     return {name: html.unescape(value) for name, value in inputs + areas}
+
+
+def enter_key(page, key):
+    expect(page.get_by_label("Key")).to_be_focused()
+    page.keyboard.insert_text(key)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("button", name="Sign out")).to_be_visible()
+
+
+def press(page, name, role="button"):
+    page.get_by_role(role, name=name, exact=True).click()
 
 
 def observe(api, counts, experiment="ads"):

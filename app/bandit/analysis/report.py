@@ -28,6 +28,7 @@ class Standing:
     provisional: bool  # there is a winner, but rewards that are still to come could change that
     adjusted: bool  # lifetime counts would mislead, so the beliefs compare like with like
     modelled: bool  # and they come from the contextual model
+    since: int  # the first period that they rest on, which is 0 unless the arms changed places
     tried: Flags
     mean: Floats
     sd: Floats
@@ -142,6 +143,7 @@ def _judge(
         provisional,
         beliefs.adjusted,
         modelled,
+        fair.since if isinstance(fair, Fit) else 0,
         beliefs.tried,
         belief.mean,
         belief.sd,

@@ -1,10 +1,13 @@
 """The data behind an experiment's charts, which the browser draws."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from ...bandit.arrays import HITS, IMPRESSIONS, TOTAL, Floats
+from ...clock import SECOND
+from .creatives import words
 from .figures import counted
 from .readout import Readout
 
@@ -29,18 +32,22 @@ def colours(readout: Readout) -> dict[int, int]:
     return {i: given[i] for i in shown if i in chosen}
 
 
-def chart_data(readout: Readout, colours: dict[int, int]) -> dict[str, Any]:
+def chart_data(
+    readout: Readout, colours: dict[int, int], gaps: list[tuple[int, int]]
+) -> dict[str, Any]:
     charted = list(colours)
     series: list[dict[str, Any]] = [
-        {"name": readout.arms[i].name, "colour": colour} for i, colour in colours.items()
+        {"name": readout.arms[i].name, "words": words(readout.arms[i]), "colour": colour}
+        for i, colour in colours.items()
     ]
     x, heights = _curves(readout, charted)
     for each, i, xs, ys in zip(series, charted, x, heights, strict=True):
         if readout.tried[i]:
             each["belief"] = {"x": _listed(xs), "y": _listed(ys.round(3))}
     if others := int(np.count_nonzero(readout.counts.impressions)) - len(charted):
-        series.append({"name": counted(others, "other arm"), "colour": "others"})
-    times, cells = _steps(readout, charted)
+        series.append({"name": counted(others, "other arm"), "words": "", "colour": "others"})
+    edges, cells = _steps(readout, charted)
+    spans, steps = _without_gaps(edges, gaps)
     trials = readout.measure.kind.trials(cells[..., IMPRESSIONS], cells[..., HITS])
     with np.errstate(divide="ignore", invalid="ignore"):
         lines = {
@@ -49,8 +56,8 @@ def chart_data(readout: Readout, colours: dict[int, int]) -> dict[str, Any]:
             "running": cells[..., TOTAL].cumsum(0) / trials.cumsum(0),
         }
     for column, each in enumerate(series):
-        each |= {name: _listed(values[:, column]) for name, values in lines.items()}
-    return {"format": readout.measure.format, "times": times, "series": series}
+        each |= {name: _listed(values[steps, column]) for name, values in lines.items()}
+    return {"format": readout.measure.format, "spans": spans, "series": series}
 
 
 def _curves(readout: Readout, arms: list[int]) -> tuple[Floats, Floats]:
@@ -61,19 +68,41 @@ def _curves(readout: Readout, arms: list[int]) -> tuple[Floats, Floats]:
 
 
 def _steps(readout: Readout, arms: list[int]) -> tuple[list[int], Floats]:
-    """Periods pooled into even steps of time: the milliseconds at which the first step starts
-    and each one ends, and their cells, with a last column for all other arms."""
+    """Periods pooled into even steps of time: the times at which each step starts and the last
+    one ends, and their cells, with a last column for all other arms."""
     periods = readout.periods
     used = periods.cells[..., IMPRESSIONS].any(axis=1)
     if not used.any():
         return [], np.zeros((0, len(arms) + 1, 3))
-    cells, start = periods.cells[used], periods.starts[used][0]
+    cells, starts = periods.cells[used], periods.starts[used]
     ends = np.maximum.accumulate(periods.ends[used])
     others = np.delete(cells, arms, axis=1).sum(axis=1, keepdims=True)
-    step = ((ends - start) / (ends[-1] - start + 1) * MOST_STEPS).astype(int)
+    step = ((ends - starts[0]) / (ends[-1] - starts[0] + 1) * MOST_STEPS).astype(int)
     firsts = np.unique(step, return_index=True)[1]
-    times = np.append(start, np.maximum.reduceat(ends, firsts)) // 1000
-    return times.tolist(), np.add.reduceat(np.hstack([cells[:, arms], others]), firsts)
+    edges = np.append(starts[firsts], ends[-1])
+    return edges.tolist(), np.add.reduceat(np.hstack([cells[:, arms], others]), firsts)
+
+
+def _without_gaps(
+    edges: list[int], gaps: list[tuple[int, int]]
+) -> tuple[list[tuple[int, int]], list[int]]:
+    """The spans of time that had traffic, in milliseconds, and the step that each is part of.
+
+    A span before a gap or at the end is wide enough to be seen, even if it took no time.
+    """
+    least = max((edges[-1] - edges[0]) // MOST_STEPS, SECOND // 10) if edges else 0
+    spans, steps = [], []
+    for step, (start, end) in enumerate(pairwise(edges)):
+        for silent_from, silent_until in gaps:
+            if start <= silent_from < end:
+                spans.append((start, max(silent_from, start + least)))
+                steps.append(step)
+                start = silent_until
+        is_last = step == len(edges) - 2
+        if is_last or start < end:
+            spans.append((start, max(end, start + least) if is_last else end))
+            steps.append(step)
+    return [(start // 1000, end // 1000) for start, end in spans], steps
 
 
 def _listed(values: Floats) -> list[float | None]:

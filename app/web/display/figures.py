@@ -42,6 +42,10 @@ def count(number: float) -> str:
     return f"{number:,.0f}"
 
 
+def amount(number: float) -> str:
+    return f"{number:z,.2f}"
+
+
 def counted(number: float, noun: str) -> str:
     return f"{count(number)} {noun}{'s' * int(number != 1)}"
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from ...bandit.kinds.amounts import AmountKind
 from ...service.experiments.state import Experiment
 from ...service.results.reports import Findings
 from ...store.rows import Arm
@@ -12,6 +13,7 @@ from .figures import Measure
 from .paging import PAGE_SIZE
 
 CLEAR_LEAD = 0.7  # the chance of being best from which a leader is said to be ahead
+FLATTERED = 0.9  # an estimate of the usual order that is this far below the average is explained
 
 Stage = Literal["empty", "waiting", "silent", "alone", "close", "ahead", "provisional", "won"]
 
@@ -28,9 +30,12 @@ class Readout:
     def __init__(self, experiment: Experiment, findings: Findings, now: int) -> None:
         (model, self.counts, self.periods), self.summary = findings.evidence, findings.summary
         self.arms = experiment.arms[: len(self.summary.mean)]
-        self.now, self._default = now, experiment.config.default_arm
+        self.now = now
+        self.default = next((a for a in self.arms if a.name == experiment.config.default_arm), None)
         self.live = np.array([arm.can_be_served(now) for arm in self.arms])
         self.trials = model.kind.trials(self.counts.impressions, self.counts.hits)
+        self.totals = model.kind.totals(self.counts)
+        self.averages = self.totals / np.where(self.trials > 0, self.trials, np.nan)
         self.tried = self.summary.tried & np.isfinite(self.summary.mean)
         leader = self.summary.leader if self.counts.hits.any() else None
         self.leader = None if leader is None else self.arms[leader]
@@ -97,17 +102,37 @@ class Readout:
 
     @property
     def untried(self) -> int:
-        return int((self.live & ~self.tried).sum())
+        return int((self.live & ~self.tried & (self.counts.impressions == 0)).sum())
+
+    @property
+    def unscored(self) -> int:
+        """Live arms that have been shown, but have no estimate yet."""
+        return int((self.live & ~self.tried).sum()) - self.untried
 
     @property
     def served_when_stopped(self) -> Arm | None:
-        default = (a for a in self.arms if a.name == self._default and self.live[a.position])
-        return next(default, self.leader)
+        """Without hits too there is a first among equals, though no page calls it the leader."""
+        if self.default and self.live[self.default.position]:
+            return self.default
+        first = self.live.argmax() if self.summary.leader is None else self.summary.leader
+        return self.arms[first] if self.live.any() else None
 
     @property
-    def total_reward(self) -> float:
-        return float(self.measure.kind.totals(self.counts).sum())
+    def flattered(self) -> list[Arm]:
+        """Those whose plain average owes much to a rare large order, which estimates discount."""
+        kind = self.measure.kind
+        if not isinstance(kind, AmountKind):
+            return []
+        lifted = kind.size(self.counts).mean < FLATTERED * self.counts.mean
+        return [arm for arm in self.ranked if lifted[arm.position]]
+
+    @property
+    def lifetime_misleads(self) -> bool:
+        """Whether a chart of the counts since the start would put another arm on top."""
+        if not (self.summary.adjusted and self.front):
+            return False
+        return bool((self.averages[self.live] > self.averages[self.front.position]).any())
 
     @property
     def overall_mean(self) -> float:
-        return self.total_reward / self.trials.sum() if self.trials.any() else np.nan
+        return self.totals.sum() / self.trials.sum() if self.trials.any() else np.nan

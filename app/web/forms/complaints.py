@@ -17,6 +17,7 @@ LABELS = {
     "encoding": "Encoding",
     "ends_at": "Show until",
     "explore": "Traffic kept for random arms (%)",
+    "exposure": "Count an impression",
     "features": "Your own features",
     "file": "File",
     "image": "Image address",

@@ -1,48 +1,66 @@
 """Creating, embedding, changing and deleting an experiment."""
 
 import asyncio
+import secrets
+from hashlib import sha256
 from typing import Any
 
 from fastapi import Response
 
-from ...bandit.kinds import KINDS
 from ...service.experiments import editing
-from ...service.schemas.errors import invalid
-from ...service.schemas.specs import Changeable, ExperimentPatch, ExperimentSpec, RewardSpec
+from ...service.schemas.errors import Problem, invalid
+from ...service.schemas.specs import Changeable, ExperimentPatch, ExperimentSpec
 from ..forms import entries
+from ..forms.changes import changes
+from ..forms.form import Form
+from ..forms.pasted import Pasted, read_arms
 from ..protection import own_origin
 from ..routing import EXPERIMENT, Pages
 from ..templating import home
 from ..visit import LONGEST_FIELD, Visit, redirect
+from . import results
 
 pages = Pages()
 
 
 @pages.get("/dashboard/new", "edit")
-async def new_page(visit: Visit) -> Response:
-    return await visit.show("new.html", settings=entries.settings_as_typed(Changeable()))
+async def new_page(visit: Visit, pasted: Pasted | None = None) -> Response:
+    settings, nonce = entries.settings_as_typed(Changeable()), secrets.token_hex(8)
+    return await visit.show("new.html", settings=settings, pasted=pasted, nonce=nonce)
 
 
 @pages.post("/dashboard/new", "edit", again=new_page, max_body=LONGEST_FIELD)
 async def create(visit: Visit) -> Response:
-    spec = await asyncio.to_thread(_spec, visit)
-    return redirect(home(await editing.create_experiment(visit.service, spec)), done="created")
+    """Cells from a spreadsheet are first shown as they were read."""
+    form = visit.form
+    pasted = await asyncio.to_thread(read_arms, form.get("arms", ""))
+    spec = await asyncio.to_thread(_spec, form, pasted)
+    if pasted.is_table and form.get("previewed") != (digest := _digest(form["arms"]).hex()):
+        form["previewed"] = digest
+        return await new_page(visit, pasted)
+    try:
+        experiment = await editing.create_experiment(visit.service, spec)
+    except Problem as problem:
+        if problem.code != "name_taken":
+            raise
+        experiment = await visit.service.experiment(spec.name)
+        if experiment.config.seed != spec.seed:
+            raise
+    return redirect(home(experiment), done="created")
 
 
-def _spec(visit: Visit) -> ExperimentSpec:
-    kind = visit.typed("kind") or RewardSpec().kind
-    settings = filter(visit.typed, KINDS[kind].settings()) if kind in KINDS else ()
-    reward = {"kind": kind} | {setting: entries.number(visit, setting) for setting in settings}
-    return ExperimentSpec.from_values(
-        {
-            "name": visit.typed("name"),
-            "arms": entries.arm_list(visit.form.get("arms", "")),
-            "reward": reward,
-            "sticky": "sticky" in visit.form,
-            "exposure": "view" if "on_view" in visit.form else "select",
-            **entries.settings(visit),
-        }
-    )
+def _spec(form: Form, pasted: Pasted) -> ExperimentSpec:
+    values = entries.settings(form) | {"name": form.typed("name"), "arms": pasted.arms}
+    # A page confirms views by itself, but a server might never.
+    exposure = form.typed("exposure") or ("view" if values.get("origins") else "select")
+    values |= {"reward": entries.reward(form), "sticky": "sticky" in form, "exposure": exposure}
+    if "nonce" in form:  # by its seed, an experiment is known if its form comes a second time
+        values["seed"] = int.from_bytes(_digest(repr(form))[:4])
+    return ExperimentSpec.from_values(values)
+
+
+def _digest(text: str) -> bytes:
+    return sha256(text.encode()).digest()
 
 
 @pages.get(f"{EXPERIMENT}/embed")
@@ -55,12 +73,18 @@ async def embed_page(visit: Visit) -> Response:
 async def settings_page(visit: Visit) -> Response:
     experiment = await visit.experiment()
     settings = entries.settings_as_typed(experiment.config)
-    return await visit.show("settings.html", experiment=experiment, settings=settings)
+    readout = await results.readout_of(visit, experiment)
+    return await visit.show(
+        "settings.html", experiment=experiment, settings=settings, readout=readout
+    )
 
 
 @pages.post(f"{EXPERIMENT}/settings", "edit", again=settings_page)
 async def change_settings(visit: Visit) -> Response:
-    return redirect(f"{await change(visit, entries.settings(visit))}/settings", done="saved")
+    await visit.service.writer.refresh()
+    saved = entries.settings_as_typed((await visit.experiment()).config)
+    page = await change(visit, changes(visit.form, saved, entries.settings))
+    return redirect(f"{page}/settings", done="saved")
 
 
 @pages.post(f"{EXPERIMENT}/state", "edit")

@@ -3,6 +3,7 @@
 from fastapi import Response
 
 from ...service.access import key_management
+from ...service.schemas.errors import Problem
 from ...service.schemas.specs import KeySpec
 from ..routing import Pages
 from ..visit import Visit, redirect
@@ -22,6 +23,12 @@ async def keys_page(visit: Visit, secret: str | None = None) -> Response:
 async def issue(visit: Visit) -> Response:
     """Answers with the page itself: a redirect could not carry the key, which is not kept."""
     spec = KeySpec.from_values({"name": visit.typed("name"), "role": visit.typed("role")})
+    if any(key.name == spec.name for key in await key_management.list_keys(visit.service)):
+        raise Problem(
+            "name_taken",
+            "name: a key of this name is in use. Choose another name or, if you have just "
+            "created it and missed the key, revoke it first.",
+        )
     _, secret = await key_management.issue_key(visit.service, spec)
     visit.form.clear()
     return await keys_page(visit, secret)

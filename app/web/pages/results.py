@@ -8,11 +8,14 @@ import numpy as np
 from fastapi import Response
 
 from ...service.experiments.state import Experiment
+from ...service.results import details
 from ...service.results.reports import Findings
 from ..display import tastes
 from ..display.charts import chart_data, colours
+from ..display.creatives import searchable
+from ..display.fading import fading
 from ..display.paging import Paged
-from ..display.readout import Readout, arm_status
+from ..display.readout import Readout
 from ..routing import EXPERIMENT, Pages
 from ..visit import Visit
 
@@ -28,16 +31,26 @@ async def _readout(visit: Visit, experiment: Experiment) -> tuple[Findings, Read
     return findings, await asyncio.to_thread(Readout, experiment, findings, visit.service.clock())
 
 
+async def readout_of(visit: Visit, experiment: Experiment) -> Readout:
+    return (await _readout(visit, experiment))[1]
+
+
+def _rows_in_use(visit: Visit) -> list[str]:
+    return visit.request.headers.get("x-rows", "").split()
+
+
 @pages.get("/")
 async def experiment_list(visit: Visit) -> Response:
     experiments = list(visit.service.catalog.by_id.values())
-    page = await asyncio.to_thread(lambda: Paged(sorted(experiments, key=_order), visit.query))
+    page = await asyncio.to_thread(
+        lambda: Paged(sorted(experiments, key=_order), visit.query, lambda each: each.name)
+    )
+    page.hold(_rows_in_use(visit), lambda each: each.id)
     deadline, patient = monotonic() + PATIENCE_SECONDS, "x-refresh" in visit.request.headers
     leads: dict[str, dict[str, Any]] = {}
     for experiment in sorted(page.items, key=lambda each: len(each.arms)):
         if patient or (monotonic() < deadline and len(experiment.arms) <= QUICK_ARMS):
-            _, readout = await _readout(visit, experiment)
-            leads[experiment.name] = _lead(readout)
+            leads[experiment.name] = _lead(await readout_of(visit, experiment))
     return await visit.show("list.html", page=page, leads=leads, any_exist=bool(experiments))
 
 
@@ -58,13 +71,14 @@ def _lead(readout: Readout) -> dict[str, Any]:
 async def results(visit: Visit) -> Response:
     experiment = await visit.experiment()
     findings, readout = await _readout(visit, experiment)
+    gaps = await details.gaps(visit.service, experiment.id, readout.periods)
     return await visit.show(
         "results.html",
         experiment=experiment,
         readout=readout,
         unrecorded=await visit.service.unrecorded.read(experiment.id),
-        arm_status=arm_status,
-        **await asyncio.to_thread(_figures, visit, readout),
+        excess=await details.above_the_cap(visit.service, experiment),
+        **await asyncio.to_thread(_figures, visit, readout, gaps),
         **await _tastes(visit, experiment, findings, readout),
     )
 
@@ -85,12 +99,14 @@ async def _tastes(
     }
 
 
-def _figures(visit: Visit, readout: Readout) -> dict[str, Any]:
-    page, charted = Paged(readout.ranked, visit.query), colours(readout)
+def _figures(visit: Visit, readout: Readout, gaps: list[tuple[int, int]]) -> dict[str, Any]:
+    page, charted = Paged(readout.ranked, visit.query, searchable), colours(readout)
+    page.hold(_rows_in_use(visit), lambda arm: arm.position)
     return {
         "page": page,
         "colours": charted,
-        "charts": chart_data(readout, charted) if charted else None,
+        "charts": chart_data(readout, charted, gaps) if charted else None,
+        "fading": fading(readout),
         "bars": _range_bars(readout, [arm.position for arm in page.items]),
     }
 

@@ -7,14 +7,14 @@
   const colour = (series) => style("--arm-" + series.colour);
 
   // Plotly reads some HTML in labels.
-  function label({ name }) {
-    const letters = [...name];
-    const short = letters.length > 28 ? letters.slice(0, 27).join("") + "…" : name;
+  function label({ name, words }) {
+    const letters = [...(words ? `${name}: ${words}` : name)];
+    const short = letters.length > 36 ? letters.slice(0, 35).join("") + "…" : letters.join("");
     const plain = short.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
     return `\u2068${plain}\u2069`; // keeps right-to-left text from swapping places with a figure
   }
 
-  function plot(id, traces, x, y, hovermode) {
+  function plot(id, traces, x, y, more) {
     const axis = { fixedrange: true, automargin: true, zeroline: false, gridcolor: style("--line") };
     const layout = {
       margin: { l: 4, r: 8, t: 6, b: 36 },
@@ -27,7 +27,7 @@
         font: { color: style("--text") },
         namelength: -1,
       },
-      hovermode,
+      hovermode: "x unified",
       hoverdistance: -1,
       dragmode: false,
       showlegend: false,
@@ -44,12 +44,25 @@
         ...x,
       },
       yaxis: { ...axis, nticks: 6, ticklabelstandoff: 4, ...y },
+      ...more,
     };
     Plotly.react(id, traces, layout, { displayModeBar: false, responsive: true });
   }
 
   const ticks = (format) => ({ hoverformat: format, tickformat: format.endsWith("%") ? ".4~%" : ",.13~r" });
-  const TIME = { type: "date", hoverformat: "%e %b %Y, %H:%M" };
+  const middle = ([start, end]) => new Date((start + end) / 2);
+  const timeAxis = (spans) => ({
+    type: "date",
+    hoverformat: "%e %b %Y, %H:%M",
+    range: [new Date(spans[0][0]), new Date(spans.at(-1)[1])],
+  });
+  const gapBefore = (spans, i) => (i && spans[i - 1][1] < spans[i][0] ? [spans[i - 1][1], spans[i][0]] : null);
+
+  function gapLabels(spans) {
+    const wide = (gap) => gap && gap[1] - gap[0] > (spans.at(-1)[1] - spans[0][0]) / 4;
+    const gaps = spans.map((_, i) => gapBefore(spans, i)).filter(wide);
+    return gaps.map((gap) => ({ text: "No traffic", x: middle(gap), y: 0.5, yref: "paper", showarrow: false }));
+  }
 
   function drawBeliefs({ series, format }) {
     const traces = series.filter((each) => each.belief).reverse().map((each) => ({
@@ -61,58 +74,67 @@
       fillcolor: colour(each) + (each === series[0] ? "38" : "16"),
       hoverinfo: "x+name",
     }));
-    plot("beliefs", traces, ticks(format), { visible: false, range: [0, 1.04] }, "closest");
+    const rangemode = traces.every(({ x }) => x[0] >= 0) ? "nonnegative" : "normal";
+    plot("beliefs", traces, { ...ticks(format), rangemode }, { visible: false, range: [0, 1.04] }, { hovermode: "closest" });
   }
 
-  function drawShares({ series, times }) {
+  function drawShares({ series, spans }) {
     // Among very many arms, the charted ones would be a sliver under all the others.
     const others = series.find((each) => each.colour === "others");
     const charted = others ? 1 - Math.min(...others.share) : 1;
     const top = charted > 0 && charted < 0.4 ? 1.3 * charted : 1;
     const traces = series.map((each) => ({
-      x: times,
-      y: [each.share[0], ...each.share].map((share) => Math.min(share, top)),
-      customdata: [each.share[0], ...each.share],
-      hovertemplate: "%{customdata:.2~%}",
+      type: "bar",
+      x: spans.map(middle),
+      width: spans.map(([start, end]) => end - start),
+      y: each.share,
       name: label(each),
-      stackgroup: "all",
-      mode: "lines",
-      line: { color: colour(each), width: 1 },
-      fillcolor: colour(each) + "d0",
+      marker: { color: colour(each), line: { color: colour(each), width: 0.5 } },
     }));
-    plot("shares", traces, TIME, { range: [0, top], ...ticks(".1%") }, "x unified");
+    const more = { barmode: "stack", annotations: gapLabels(spans) };
+    plot("shares", traces, timeAxis(spans), { range: [0, top], ...ticks(".1%") }, more);
   }
 
-  function drawRates({ series, times, format }) {
+  function drawRates({ series, spans, format }) {
     const line = document.querySelector("[name=line]:checked").value;
+    const broken = (values) => values.flatMap((value, i) => (gapBefore(spans, i) ? [null, value] : [value]));
     const traces = series.toReversed().map((each) => ({
-      x: times.slice(1),
-      y: each[line],
+      x: broken(spans.map(middle)),
+      y: broken(each[line]),
       name: label(each),
-      mode: line === "recent" || each[line].filter((y) => y !== null).length < 3 ? "lines+markers" : "lines",
+      mode: "lines+markers",
       line: each.colour === "others" ? { color: style("--edge"), dash: "dot" } : { color: colour(each) },
-      marker: { size: 5 },
+      marker: { size: 4 },
       cliponaxis: false,
     }));
+    const values = series.flatMap((each) => each[line]);
     const y = { ...ticks(format), rangemode: format.endsWith("%") ? "tozero" : "normal" };
-    plot("rates", traces, { ...TIME, range: [times[0], times.at(-1)] }, y, "x unified");
+    if (!values.some(Boolean)) y.range = [0, format.endsWith("%") ? 0.01 : 1];
+    else if (y.rangemode === "normal" && values.every((value) => value >= 0)) y.rangemode = "nonnegative";
+    plot("rates", traces, timeAxis(spans), y, { annotations: gapLabels(spans) });
   }
 
+  const RETRY = 5000;
   let library, drawn;
-  const load = () =>
-    new Promise((onload) => {
-      document.head.append(Object.assign(document.createElement("script"), { src: source, onload }));
-    });
+
+  // Settles only once the library has come.
+  function load(loaded) {
+    const script = Object.assign(document.createElement("script"), { src: source });
+    script.onload = script.onerror = () => {
+      document.getElementById("no-charts").hidden = Boolean(window.Plotly);
+      if (window.Plotly) return loaded();
+      script.remove();
+      setTimeout(load, RETRY, loaded);
+    };
+    document.head.append(script);
+  }
 
   async function draw() {
     const text = document.getElementById("chart-data").textContent;
     const data = JSON.parse((drawn = text));
     document.getElementById("charts").hidden = !data;
-    if (!data) return;
-    await (library ??= load());
-    // An axis needs some length, even if everything happened at once.
-    data.times[0] = Math.min(data.times[0], data.times.at(-1) - 10000);
-    data.times = data.times.map((time) => new Date(time));
+    if (!data?.spans.length) return;
+    await (library ??= new Promise(load));
     for (const chart of [drawBeliefs, drawShares, drawRates]) chart(data);
   }
 

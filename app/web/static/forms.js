@@ -6,21 +6,21 @@
   // Times are shown, and typed, in the reader's own zone.
   const readable = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 
-  function showLocalTimes() {
-    for (const time of all("time")) {
-      const text = readable.format(new Date(time.dateTime));
-      if (time.textContent !== text) time.textContent = text;
-    }
+  function showLocalTimes(page) {
+    for (const time of all("time", page)) time.textContent = readable.format(new Date(time.dateTime));
   }
 
-  showLocalTimes();
-  document.addEventListener("refreshed", showLocalTimes);
+  showLocalTimes(document);
+  document.addEventListener("fetched", ({ detail }) => showLocalTimes(detail));
 
   for (const zone of all("[data-local-zone]")) {
     if (zone.value !== "UTC") continue;
+    const filled = [...all("[type=datetime-local]", zone.form)].filter((input) => input.value);
+    // When the clocks go back, one local time stands for two moments.
+    const offset = ({ value }, hours) => new Date(Date.parse(value + "Z") + hours * 3.6e6).getTimezoneOffset();
+    if (filled.some((input) => offset(input, -1) !== offset(input, 1))) continue;
     zone.value = readable.resolvedOptions().timeZone;
-    for (const input of all("[type=datetime-local]", zone.form)) {
-      if (!input.value) continue;
+    for (const input of filled) {
       const moment = new Date(input.value + "Z");
       input.value = new Date(moment - moment.getTimezoneOffset() * 60000).toISOString().slice(0, 16);
     }
@@ -39,9 +39,9 @@
     show();
   }
 
-  // A reload should not announce the last change again.
+  // A reload should not announce the last change again, nor create another key.
   const address = new URL(location);
-  if (address.searchParams.has("done")) {
+  if (address.searchParams.has("done") || document.getElementById("secret")) {
     address.searchParams.delete("done");
     history.replaceState(null, "", address);
   }

@@ -46,7 +46,7 @@ def test_refused_features_and_tags_are_explained_and_kept(api, person):
         ("settings", "features", "two words", "Your own features, two words: must be 1 to 64"),
         ("settings", "features", "cart-size: big", "Your own features, cart-size: "),
         ("settings", "features", "url: big", "Your own features, url: "),
-        ("arms/0/tags", "tags", "topic", "Tags, topic: must be text"),
+        ("arms/0", "tags", "topic", "Tags, topic: must be text"),
     ]:
         response = person.post(f"{ADS}/{path}", data={field: typed})
         assert words in text_of(response, 422)
@@ -59,9 +59,9 @@ def test_tags_are_set_shown_as_text_and_cleared(api, person):
     api.create()
     page = done(person.post(f"{ADS}/arms", data={"name": "c", "tags": "topic: <b>x: y\nsize:2"}))
     assert api.arms()["c"]["tags"] == {"topic": "<b>x: y", "size": "2"}
-    assert "· topic: <b>x: y" in text_of(person.get(page))
+    assert "topic: <b>x: y" in text_of(person.get(page))
     assert filled_in(person.get(page))["tags"] == "topic: <b>x: y\nsize: 2"
-    done(person.post(f"{ADS}/arms/2/tags", data={"tags": ""}))
+    done(person.post(f"{ADS}/arms/2", data={"tags": ""}))
     assert api.arms()["c"]["tags"] == {}
 
 

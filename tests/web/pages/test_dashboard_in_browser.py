@@ -1,50 +1,18 @@
-"""The dashboard in Chromium. Every test also fails on a script error or a breach of the CSP."""
+"""The dashboard in Chromium."""
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.api import AWKWARD_NAMES, ok
-from tests.support.dashboard import observe
+from tests.support.dashboard import enter_key, observe, press
 from tests.support.traffic import differing_tastes
 
-expect.set_options(timeout=20_000)
 SQUARE = '<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"/>'
-
-
-@pytest.fixture
-def server(shared_service):
-    return shared_service
 
 
 @pytest.fixture
 def api(server):
     return server.api
-
-
-@pytest.fixture
-def page(browser, server):
-    """Signed in by keyboard, in Tokyo. `page.outside` lists its requests to other hosts."""
-    with browser.new_context(base_url=server.url, timezone_id="Asia/Tokyo") as context:
-        page, errors = context.new_page(), []
-        page.outside = []
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("console", lambda line: "Security Policy" in line.text and errors.append(line.text))
-        page.on("request", lambda r: r.url.startswith(server.url) or page.outside.append(r.url))
-        page.goto("/")
-        sign_in(page, server.key)
-        yield page
-        assert not errors
-
-
-def sign_in(page, key):
-    expect(page.get_by_label("Key")).to_be_focused()
-    page.keyboard.insert_text(key)
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("button", name="Sign out")).to_be_visible()
-
-
-def press(page, name, role="button"):
-    page.get_by_role(role, name=name, exact=True).click()
 
 
 def test_the_form_asks_for_the_settings_of_the_chosen_kind(page, api):
@@ -102,7 +70,7 @@ def test_an_arm_is_scheduled_in_local_time_and_previewed_without_loading_anythin
     expect(page.locator(".preview .words")).to_have_text("<img src=x> & more")
     expect(page.get_by_label("Show from")).to_have_value("2099-01-01T09:00")
     page.get_by_label("Show until").fill("2099-01-02T12:30")
-    press(page, "Save schedule")
+    press(page, "Save changes")
     expect(page.get_by_role("status")).to_have_text("Saved.")
     arm = api.arms("later")[".."]
     assert (arm["starts_at"], arm["ends_at"]) == ("2099-01-01T00:00:00Z", "2099-01-02T03:30:00Z")
@@ -120,7 +88,7 @@ def test_charts_show_names_as_text_and_fit_a_dark_phone(page, api):
     page.emulate_media(color_scheme="dark")
     page.goto("/dashboard/experiments/awkward")
     for chart in ("#beliefs", "#shares", "#rates"):
-        expect(page.locator(f"{chart} .scatterlayer .trace")).to_have_count(6)
+        expect(page.locator(f"{chart} .trace")).to_have_count(6)
     page.locator("#shares").hover()
     for name in names[:5]:
         expect(page.locator("#shares .hoverlayer")).to_contain_text(name)
@@ -150,7 +118,7 @@ def test_refreshing_leaves_typing_and_focus_alone(page, api):
     button.focus()
     observe(api, {"Ad 4": (1000, 900)}, "live")
     page.clock.fast_forward(61_000)
-    expect(page.locator("#impressions-4")).to_have_text("1,500")
+    expect(page.locator("#arm-4")).to_contain_text("1,500")
     expect(button).to_be_focused()
 
     ok(api.delete("/experiments/live"), 204)
@@ -200,7 +168,7 @@ def test_a_new_key_signs_in_until_it_is_revoked(page, browser, server):
     # Here the browser sends no Sec-Fetch-Site, as on any plain http but loopback's.
     with browser.new_page(base_url=f"http://highdraw.test:{server.port}") as colleague:
         colleague.goto("/")
-        sign_in(colleague, page.locator("#secret").inner_text())
+        enter_key(colleague, page.locator("#secret").inner_text())
         page.once("dialog", lambda dialog: dialog.accept())
         press(page, "Revoke <b>Sales</b>")
         expect(page.get_by_role("status")).to_have_text("The key was revoked.")

@@ -4,11 +4,18 @@ import pytest
 
 from tests.support.api import ok
 from tests.support.dashboard import ADS, done, filled_in, observe, sign_in, text_of
+from tests.support.traffic import change
 
 
 @pytest.fixture
 def person(worker):
     return sign_in(worker)
+
+
+def create(person, form):
+    preview = person.post("/dashboard/new", data=form)
+    assert "Nothing is created yet" in text_of(preview)
+    return done(person.post("/dashboard/new", data=form | filled_in(preview)))
 
 
 def test_creating_from_cells_pasted_from_a_spreadsheet(api, person):
@@ -23,7 +30,7 @@ def test_creating_from_cells_pasted_from_a_spreadsheet(api, person):
         "unit": "hour",
         "sticky": "on",
     }
-    assert done(person.post("/dashboard/new", data=form)) == f"{ADS}?done=created"
+    assert create(person, form) == f"{ADS}?done=created"
     made = ok(api.get("/experiments/ads"))
     assert [(arm["name"], arm["url"], arm["payload"]) for arm in made["arms"]] == [
         ("red", "https://a.example/r", {"text": '"Red" ones', "image": "https://a.example/r.png"}),
@@ -34,6 +41,71 @@ def test_creating_from_cells_pasted_from_a_spreadsheet(api, person):
     assert (made["explore"], made["reward_window"], made["sticky"]) == (0.07, 5400, True)
 
 
+LINK = "https://a.example/"
+
+
+@pytest.mark.parametrize(
+    ("pasted", "arms"),
+    [
+        (
+            f'a\t{LINK}\t"Two\r\nlines, ""quoted"""\r\nb',
+            [("a", LINK, 'Two\nlines, "quoted"'), ("b", None, None)],
+        ),
+        (
+            'a\t\t"Just do it"\nb\t\t"Best ever\nc\t\t"Yes" or "no"',
+            [("a", None, '"Just do it"'), ("b", None, '"Best ever'), ("c", None, '"Yes" or "no"')],
+        ),
+        (f"Spring\n\nHEADLINE\tNotes\tAd name\tURL\nHi\tx\tTotal\t{LINK}", [("Total", LINK, "Hi")]),
+        (f'name,link,text\na,{LINK},"Hi, you"', [("a", LINK, "Hi, you")]),
+        ("Name;Text\na;Hi, you", [("a", None, "Hi, you")]),
+        (
+            'Headline\n"Two\nlines"\nImage',
+            [("Two lines", None, "Two\nlines"), ("Image", None, "Image")],
+        ),
+        ("Text\t\tWords\nImage", [("Text", None, "Words"), ("Image", None, None)]),
+    ],
+)
+def test_pasted_cells_are_read_as_the_sheet_showed_them(api, person, pasted, arms):
+    create(person, {"name": "ads", "arms": pasted})
+    made = api.arms().values()
+    assert [(a["name"], a["url"], (a["payload"] or {}).get("text")) for a in made] == arms
+
+
+def test_an_experiment_for_a_website_counts_views_unless_told_otherwise(api, person):
+    for name, fields in {
+        "select": {},
+        "view": {"origins": LINK},
+        "select.chosen": {"origins": LINK, "exposure": "select"},
+        "view.chosen": {"exposure": "view"},
+    }.items():
+        done(person.post("/dashboard/new", data={"name": name, "arms": "a"} | fields))
+        assert ok(api.get(f"/experiments/{name}"))["exposure"] == name.partition(".")[0]
+
+
+def test_a_form_that_arrives_twice_creates_once(api, person):
+    form = filled_in(person.get("/dashboard/new")) | {"name": "ads", "arms": "a, b"}
+    assert len({done(person.post("/dashboard/new", data=form)) for _ in range(2)}) == 1
+    assert "is taken" in text_of(person.post("/dashboard/new", data=form | {"arms": "c"}), 409)
+    key = {"name": "Ann", "role": "read"}
+    assert [person.post("/dashboard/keys", data=key).status_code for _ in range(2)] == [200, 409]
+
+
+def test_settings_that_someone_else_changed_meanwhile_stand(api, person):
+    api.create(features={"plan": "category"})
+    form = filled_in(person.get(f"{ADS}/settings")) | {"unit": "day", "policy": "auto"}
+    theirs = {
+        "reward_window": 3600,
+        "origins": ["https://b.example"],
+        "features": {"age": "number"},
+    }
+    change(api, **theirs)
+    done(person.post(f"{ADS}/settings", data=form | {"explore": "5", "feature-hour": "on"}))
+    both = theirs | {"explore": 0.05, "features": {"age": "number", "hour": "number"}}
+    assert both.items() <= ok(api.get("/experiments/ads")).items()
+    clash = person.post(f"{ADS}/settings", data=form | {"reward_window": "2"})
+    assert "Time to wait for a result: someone else changed it to “1 hour”" in text_of(clash, 409)
+
+
 def test_a_refused_form_names_the_field_and_keeps_what_was_typed(api, person):
     api.create()
     new, arm = "/dashboard/new", f"{ADS}/arms"
@@ -42,6 +114,10 @@ def test_a_refused_form_names_the_field_and_keeps_what_was_typed(api, person):
         (new, {"arms": "a\nb\na"}, "Arms, entry 3, name: 'a' is given twice"),
         (new, {"arms": "a\tshop"}, "Arms, entry 1, link: must be a full http"),
         (new, {"arms": "a\n" * 10_001}, "list 1 to 10,000 arms"),
+        (new, {"arms": "a\t\tHi\ttent.jpg"}, "entry 1, image address: 'tent.jpg' is no address"),
+        (new, {"reward_window": "0", "unit": "day"}, "must be more than 0"),
+        (new, {"reward_window": "1e9", "unit": "day"}, "at most 11,574,074 days"),
+        (arm, {"image": "www.shop.example/a.png"}, "is no address"),
         (new, {"origins": "shop.example"}, "Websites, entry 1: must start with https://"),
         (new, {"explore": "101"}, "between 0 and 100"),
         (new, {"cap": "", "kind": "revenue"}, "“Most that one visit can count for” is required"),
@@ -58,7 +134,7 @@ def test_a_refused_form_names_the_field_and_keeps_what_was_typed(api, person):
         response = person.post(path, data=form)
         assert words in text_of(response, 409 if "taken" in words else 422)
         assert re.search(f'id="{next(iter(wrong))}"[^>]* aria-invalid="true"', response.text)
-        form.pop("kind", None)
+        form = {field: text for field, text in form.items() if field not in ("kind", "unit")}
         assert form.items() <= filled_in(response).items()
     assert len(ok(api.get("/experiments"))["items"]) == 1 and len(api.arms()) == 2
 
@@ -67,16 +143,16 @@ def test_saving_a_creative_unchanged_changes_nothing(api, person):
     payloads = [None, "Hi", 0, {}, {"text": "a"}, {"text": "a\nb"}, {"text": 5}, {"price": [1.5]}]
     api.create(arms=[{"name": i, "payload": payload} for i, payload in enumerate(payloads)])
     for i in range(len(payloads)):
-        done(person.post(f"{ADS}/arms/{i}/creative", data=filled_in(person.get(f"{ADS}/arms/{i}"))))
+        done(person.post(f"{ADS}/arms/{i}", data=filled_in(person.get(f"{ADS}/arms/{i}"))))
     assert [arm["payload"] for arm in api.arms().values()] == payloads
 
 
 def test_a_creative_with_results_changes_only_for_a_typo(api, person):
     api.create()
     observe(api, {"a": (10, 1)})
-    response = person.post(f"{ADS}/arms/0/creative", data={"text": "Sale"})
+    response = person.post(f"{ADS}/arms/0", data={"text": "Sale"})
     assert "Add a new arm for a new creative" in text_of(response, 409)
-    done(person.post(f"{ADS}/arms/0/creative", data={"text": "Sale", "keep_counts": "on"}))
+    done(person.post(f"{ADS}/arms/0", data={"text": "Sale", "keep_counts": "on"}))
     assert (api.arms()["a"]["payload"], api.arms()["a"]["impressions"]) == ({"text": "Sale"}, 10)
 
 
@@ -128,11 +204,15 @@ USUAL = {
         "explore": "0",
         "reward_window": "1",
     },
-    f"{ADS}/arms/0/tags": {"tags": "a: b"},
     f"{ADS}/state": {"state": "running"},
     f"{ADS}/arms": {"name": "c", "url": "", "image": "", "payload": ""},
     f"{ADS}/arms/0/state": {"state": "active", "next": "/"},
-    f"{ADS}/arms/0/schedule": {"starts_at": "2030-01-01T00:00", "timezone": "Asia/Tokyo"},
+    f"{ADS}/arms/0": {
+        "tags": "a: b",
+        "was": "{}",
+        "starts_at": "2030-01-01T00:00",
+        "timezone": "Asia/Tokyo",
+    },
     f"{ADS}/files": {"columns": "", "timezone": "", "day_first": "", "decimal": ""},
 }
 

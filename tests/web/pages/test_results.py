@@ -81,7 +81,7 @@ def test_the_table_and_charts_hold_the_reports_figures(api, person, worker):
         (
             {"kind": "revenue", "cap": 50},
             [0, 0, 30, 900],
-            "Revenue 80.00 Revenue per impression 16",
+            "Revenue 80.00 and 850.00 above the cap Revenue per impression 16",
         ),
         ({"kind": "gaussian"}, [-1, -2, -6], "Scores 3 Average score -3.00"),
         ({"kind": "gaussian"}, [1e9, 1e9], "Average score 1,000,000,000.00"),
@@ -139,4 +139,4 @@ def test_the_list_is_paged_and_searched(api, person):
     ok(api.patch("/experiments/test-26", json={"state": "stopped"}))
     assert re.findall(r"test-\d+", text_of(person.get("/?page=2"))) == ["test-0", "test-26"]
     assert re.findall(r"test-\d+", text_of(person.get("/?q=T-13"))) == ["test-13"]
-    assert "No name contains “<i>”" in text_of(person.get("/?q=<i>"))
+    assert "Nothing matches “<i>”" in text_of(person.get("/?q=<i>"))

@@ -7,7 +7,7 @@ FORMS = {
     "edit": [
         "/dashboard/new",
         *(f"{ADS}/{form}" for form in ("state", "settings", "arms")),
-        *(f"{ADS}/arms/0/{form}" for form in ("state", "schedule", "creative", "default")),
+        *(f"{ADS}/arms/0{form}" for form in ("", "/state", "/default")),
     ],
     "admin": [f"{ADS}/files", f"{ADS}/delete", "/dashboard/keys", "/dashboard/keys/revoke"],
 }
