@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from zlib import crc32
 
 from ...quoting import quoted
-from ...store.contexts import UNKNOWN, Layout, packer
+from ...store.contexts import PACKED_UNKNOWN, UNKNOWN, Layout, pack_number, packer
 from ...store.queries.labels import Label
 from ..schemas.errors import NotKnownHere, Problem, invalid
 from ..schemas.fields import LARGEST, LONGEST_TEXT
@@ -52,6 +52,7 @@ class Encoder:
             for slot, (name, type) in enumerate(layout.items())
         }
         self._pack = packer(layout).pack
+        self._no_fields = [PACKED_UNKNOWN[type] for type in layout.values()]
         self.unknown = Encoded(tuple(UNKNOWN[type] for type in layout.values()), None, ())
 
     def encode(self, context: Any, stored: StoredLabels, strict: bool) -> Encoded:
@@ -61,6 +62,7 @@ class Encoder:
                 raise invalid('context: must be a JSON object, such as {"device": "phone"}.')
             return self.unknown
         values, new_labels, known, slots = list(self.unknown.values), [], False, self._slots
+        fields = self._no_fields.copy()
         for name, value in context.items():
             try:
                 if name not in slots:
@@ -69,12 +71,12 @@ class Encoder:
                 if value is None:
                     continue
                 if salt is None:
-                    values[slot] = _number(name, value)
+                    values[slot], fields[slot] = _number(name, value)
                 elif type(value) is str and (hash := stored.get((salt, value))):
-                    values[slot] = hash
+                    values[slot] = fields[slot] = hash
                 elif text := _text(name, value):
                     spelling = salt, value if type(value) is str else text
-                    values[slot] = hash = crc32((salt + text).encode()) or 1
+                    values[slot] = fields[slot] = hash = crc32((salt + text).encode()) or 1
                     if spelling not in stored:
                         new_labels.append(NewLabel(spelling, (self._experiment, hash, text)))
                 else:
@@ -84,7 +86,7 @@ class Encoder:
                 if strict:
                     raise
         return (
-            Encoded(values, self._pack(self._place, *values), new_labels) if known else self.unknown
+            Encoded(values, self._pack(self._place, *fields), new_labels) if known else self.unknown
         )
 
     def digest(self, encoded: Encoded) -> str:
@@ -102,10 +104,10 @@ class Encoder:
         )
 
 
-def _number(name: str, value: Any) -> float:
+def _number(name: str, value: Any) -> tuple[float, bytes]:
     if type(value) not in (int, float) or not abs(value) <= LARGEST:
         raise invalid(f"context.{name}: must be a number, without quotes, between -1e12 and 1e12.")
-    return float(value)
+    return pack_number(value)
 
 
 def _text(name: str, value: Any) -> str:

@@ -164,7 +164,7 @@ def test_retention_removes_the_text_of_rare_values(start_worker, clock):
     assert [*segments(new.api)] == ["phone", None]
 
 
-@pytest.mark.parametrize("numbers", [0, 4])
+@pytest.mark.parametrize("numbers", [0, 8])
 def test_a_decision_with_eight_features_takes_at_most_130_bytes(worker, api, numbers):
     def size():
         pages, free, each = (
