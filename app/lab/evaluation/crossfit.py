@@ -27,7 +27,7 @@ class Choice(NamedTuple):
     predicted: Floats  # its reward
     residual: Floats  # the logged value less its prediction
     possible: Flags  # whether it could be followed
-    instability: float = 0.0  # the share of its choices that depend on which rows it learned from
+    widening: float = 1.0  # of its interval
 
 
 class Predictions:
@@ -58,7 +58,10 @@ class Predictions:
             for part in np.split(rows, range(step, len(rows), step)):
                 self._keep(part, model.rewards(part), rewards.mean(axis=0))
                 advance(len(part) / len(log))
-        self._instability = float(np.mean(probed != np.roll(probed, 1, axis=0)))
+        # One fold's luck is the other folds' training, so their errors go together. That at most
+        # doubles the variance, and matters more the more often their models disagree.
+        disagreement = float(np.mean(probed != np.roll(probed, 1, axis=0)))
+        self._widening: float = min(1.25 + 3 * disagreement, 2) ** 0.5
         self._common += _common_effects(log, self._residuals(), fold)
 
     def _best(self, rewards: Floats, rows: Ints) -> Ints:
@@ -96,7 +99,7 @@ class Predictions:
             self._reward(way),
             self._residuals(),
             log.could_serve(arms),
-            0 if way == "target" else self._instability,
+            1 if way == "target" else self._widening,
         )
 
     def _reward(self, way: str) -> Floats:

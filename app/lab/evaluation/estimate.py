@@ -75,7 +75,7 @@ class Estimator:
         return self.score(Weights(self._log, rows, np.ones_like(value)), 0 * value, value)
 
     def score(
-        self, weights: Weights, predicted: Floats, residual: Floats, instability: float = 0
+        self, weights: Weights, predicted: Floats, residual: Floats, widening: float = 1
     ) -> Scored:
         """The mean prediction, corrected by the weighted mean of the predictions' errors."""
         shares = weights.each / weights.each.sum()
@@ -86,8 +86,6 @@ class Estimator:
         # The few rows with large weights may all happen to be quiet. So they are taken to be at
         # least as noisy as the rest.
         variance = max(influence @ influence, (shares @ shares) * (shares @ residual**2))
-        # A model's luck on one fold is its training on the others, which makes folds err together.
-        widening = float(np.sqrt(1 + min(2 * instability, 1)))
         estimate = self._around(direct + correction, variance, weights.effective_sample)
         return Scored(estimate, influence, widening)
 

@@ -149,8 +149,8 @@ def _table(source: IO[bytes], request: Request) -> tuple[Table, dict[str, Featur
     headings = dict(table.found)
     if request.randomised:
         headings.pop("probability", None)
-        if times := [heading for heading in table.headings if fold(heading) in TIMES]:
-            headings[DAY] = times[0]
+    if times := [heading for heading in table.headings if fold(heading) in TIMES]:
+        headings[DAY] = times[0]
     if request.target:
         headings[TARGET] = _heading(table, "--target", request.target)
     features = {}

@@ -1,16 +1,11 @@
 """The probabilities of a test with fixed shares, and a check that the shares were fixed."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from scipy.special import chdtrc  # type: ignore[import-untyped]
 
 from ...bandit.arrays import Floats, Ints
-from ...bandit.context.encoding import learn_encoding
-from ...quoting import quoted
 from .log import Log
 
-CELLS, MOST_DAYS = 10, 400
 LEAST_EXPECTED = 5  # rows of an arm in a cell, below which a chi-squared test is not to be trusted
 FALSE_ALARMS = 1e-5
 
@@ -23,32 +18,14 @@ def shares(log: Log) -> Floats:
     return found
 
 
-def uneven(log: Log) -> str | None:
+def uneven(log: Log, divisions: dict[str, Ints]) -> str | None:
     """Where the shares surely differ, if anywhere. Each visitor is counted once."""
-    rows = np.sort(np.unique(log.visitor, return_index=True)[1])
+    rows = np.unique(log.visitor, return_index=True)[1]
     rows = rows[log.candidates[rows] == np.bincount(log.candidates[rows]).argmax()]
-    for where, cells in _divisions(log, rows):
-        if _chance_of_independence(cells, log.arm[rows]) < FALSE_ALARMS:
+    for where, cells in divisions.items():
+        if _chance_of_independence(cells[rows], log.arm[rows]) < FALSE_ALARMS:
             return where
     return None
-
-
-def _divisions(log: Log, rows: Ints) -> Iterator[tuple[str, Ints]]:
-    for name, column in log.features.items():
-        yield f"with {quoted(name)}", learn_encoding(column[rows], CELLS).codes(column[rows])
-    days = np.zeros_like(rows)
-    if log.day is not None:
-        days = learn_encoding(log.day[rows], MOST_DAYS).codes(log.day[rows])
-        yield "from day to day", days
-    parts = np.arange(len(rows)) * CELLS // len(rows)
-    if not _is_sorted(log.arm[rows], log.value[rows], len(np.unique(days))):
-        yield "from one part of the file to another", parts
-
-
-def _is_sorted(arm: Ints, value: Floats, days: int) -> bool:
-    """Whether the rows go by value, or by arm within each day, so that their order is no clue."""
-    steps, runs = np.diff(value), np.count_nonzero(np.diff(arm)) + 1
-    return bool(runs <= days * len(np.unique(arm)) or (steps >= 0).all() or (steps <= 0).all())
 
 
 def _chance_of_independence(cells: Ints, arm: Ints) -> float:

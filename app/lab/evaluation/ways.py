@@ -1,6 +1,6 @@
 """Judging each way of choosing, or saying why the log cannot."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from ...bandit.arrays import Flags, Ints
 from . import causes
 from .crossfit import Choice, Predictions
+from .divisions import divisions
 from .estimate import Estimate, Estimator, Scored, Weights
 from .log import Log
 from .shares import shares, uneven
@@ -15,6 +16,7 @@ from .shares import shares, uneven
 LEAST_SAMPLE = 30
 NEARLY_ALL = 0.99  # of the rows
 SURE = 3.5  # standard errors
+SURELY_SOME = 10  # where so many rows are expected, having none is no accident
 # Rounded probabilities move the weights' average a little, which dividing by it undoes. Less is
 # forgiven below 1, since that is also what traffic that never gets an arm looks like.
 LOWEST_AVERAGE, HIGHEST_AVERAGE = 0.997, 1.02
@@ -100,8 +102,8 @@ class _Judge:
         self._probability = np.maximum(probability, TINY_PROBABILITY)
         self._known, self._random = ~np.isnan(probability), probability < 1 - 1e-9
         self._logged = self._estimator.logged(np.ones(len(log), dtype=bool))
-        self.cause_for_all = None
-        if log.probability is None and (where := uneven(log)):
+        self._divisions, self.cause_for_all = divisions(log), None
+        if log.probability is None and (where := uneven(log, self._divisions)):
             self.cause_for_all = causes.uneven_shares(where)
         elif not self._known.any():
             self.cause_for_all = causes.no_probability(len(log), len(log))
@@ -128,11 +130,9 @@ class _Judge:
             if not self._random[rows].any():
                 return Finding(cause=cause), None
         weights = Weights(self._log, rows, choice.chance / self._probability)
-        if fault := _fault(weights):
+        if fault := _fault(weights, self._divisions.values()):
             return Finding(cause=cause or fault), None
-        score = self._estimator.score(
-            weights, choice.predicted, choice.residual, choice.instability
-        )
+        score = self._estimator.score(weights, choice.predicted, choice.residual, choice.widening)
         gain = score.less(self._logged if share == 1 else self._estimator.logged(rows))
         value = self._estimator.final(score, 0 if cause else 1 - share)
         finding = Finding(value, gain, weights.effective_sample, share, cause)
@@ -147,7 +147,7 @@ class _Judge:
         return max(gaps, key=lambda cause: int(gaps[cause].sum()))
 
 
-def _fault(weights: Weights) -> str | None:
+def _fault(weights: Weights, divided: Iterable[Ints]) -> str | None:
     """If every arm had the chance that the log says, a way's weights average 1."""
     if weights.effective_sample < LEAST_SAMPLE:
         return causes.SMALL_SAMPLE
@@ -157,4 +157,13 @@ def _fault(weights: Weights) -> str | None:
         return causes.LOW_WEIGHTS
     if weights.mean - doubt > 1 and weights.mean > HIGHEST_AVERAGE:
         return causes.HIGH_WEIGHTS
+    # Noisy weights can hide a gap from their average, but not a whole cell in which they are 0.
+    weighted = np.flatnonzero(weights.each)
+    for cells in divided:
+        has_weight = np.bincount(cells[weighted], minlength=cells.max() + 1) > 0
+        if has_weight.all():
+            continue
+        largest_gap = np.bincount(cells, weights.rows)[~has_weight].max() / weights.count
+        if largest_gap * weights.effective_sample > SURELY_SOME:
+            return causes.LOW_WEIGHTS
     return None

@@ -74,6 +74,13 @@ def test_an_arm_that_came_late_in_better_times(tmp_path):
         assert part["share"] == 0.5 and holds(part, 0.3) and holds(part["gain"], 0)
 
 
+def test_a_gap_too_small_to_show_in_the_weights_average(tmp_path):
+    log = invent(10_000, explore=0.06)
+    assert results(write(tmp_path, log))["arms"]["blue"]
+    log["arm"][:1200][log["arm"][:1200] == "blue"] = "green"
+    assert results(write(tmp_path, log))["arms"]["blue"] is None
+
+
 def test_shares_that_were_not_fixed(tmp_path):
     assert_only_logged(results(write(tmp_path, invent()), "--randomised"), "with 'context.device'")
     log = invent()
@@ -81,7 +88,7 @@ def test_shares_that_were_not_fixed(tmp_path):
     assert_only_logged(results(write(tmp_path, log), "--randomised"), "from day to day")
 
 
-@pytest.mark.parametrize("keys", [["arm"], ["value"], ["arm", "day"]])
+@pytest.mark.parametrize("keys", [["arm"], ["value"], ["arm", "day"], ["arm", "context.device"]])
 def test_a_sorted_file_still_has_fixed_shares(tmp_path, keys):
     log = invent(6000, explore=1) | {"day": np.arange(6000) // 1500}
     unsorted = results(write(tmp_path, log), "--randomised")
