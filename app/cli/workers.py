@@ -8,6 +8,7 @@ from uvicorn.supervisors.multiprocess import Multiprocess, Process
 
 log = logging.getLogger("highdraw")
 RETRY_SECONDS = 5
+EXIT_SECONDS = 2
 
 
 class Workers(Multiprocess):
@@ -20,10 +21,12 @@ class Workers(Multiprocess):
         if retrying := monotonic() > self._retry_at:
             self._retry_at = monotonic() + RETRY_SECONDS
         for place, process in enumerate(self.processes):
+            process.child_conn.close()  # or the ping of a dying worker would wait out its time
             if self.should_exit.is_set() or process.is_alive(
                 self.config.timeout_worker_healthcheck
             ):
                 continue
+            process.process.join(EXIT_SECONDS)
             process.kill()  # it may be hung
             process.join()
             if process.exitcode != STARTUP_FAILURE:

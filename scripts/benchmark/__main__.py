@@ -26,6 +26,7 @@ PARTS = {
         bulk.batches,
         bulk.files,
         postgres.postgres,
+        postgres.distant,
         scale.experiments,
         scale.decisions,
         migration.migration,

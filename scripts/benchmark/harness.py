@@ -4,7 +4,7 @@ import json
 import re
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from statistics import median
@@ -92,15 +92,17 @@ class Bench(ExitStack):
     def folder(self) -> Path:
         return Path(self.enter_context(TemporaryDirectory(prefix="highdraw-bench-")))
 
-    def versions(self) -> dict[str, Target]:
+    def programs(self) -> dict[str, str | None]:
         """This checkout, and the release if one was given, by what their cases' names end in."""
-        targets = {"": self.highdraw()}
-        return (
-            targets | {" in the release": self.highdraw(self.release)} if self.release else targets
-        )
+        return {"": None, " in the release": self.release} if self.release else {"": None}
 
-    def highdraw(self, program: str | None = None, **settings: str) -> Target:
-        server = Server(self.folder(), settings, program=program)
+    def versions(self) -> dict[str, Target]:
+        return {version: self.highdraw(program) for version, program in self.programs().items()}
+
+    def highdraw(
+        self, program: str | None = None, arguments: Sequence[str] = (), **settings: str
+    ) -> Target:
+        server = Server(self.folder(), settings, arguments, program=program)
         self._start(server)
         target = Target(server, self.enter_context(Client(server.url, server.key)))
         self.callback(target.check)

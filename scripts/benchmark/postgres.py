@@ -1,11 +1,16 @@
 """PostgreSQL beside SQLite, and what a decision costs the database itself."""
 
 import os
+import subprocess
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import psycopg
+from sqlalchemy import make_url
+
+from highdraw.lab.server import free_port
 
 from .harness import Bench, Load, show
 
@@ -33,6 +38,34 @@ def postgres(bench: Bench) -> None:
             _show_cost(connection, connections, bench.selects(shared, connections=connections))
         size = _value(connection, "pg_total_relation_size('decisions') / count(*) FROM decisions")
         show("bytes per decision, PostgreSQL, with rewards", f"{size}")
+
+
+def distant(bench: Bench) -> None:
+    """Two workers, with a millisecond added to each round trip. Each version gets a schema."""
+    if bench.postgres is None:
+        show("PostgreSQL at a distance", "skipped", "give --postgres the URL of an empty database")
+        return
+    url, port = make_url(bench.postgres), free_port()
+    relay = [sys.executable, "-m", "benchmark.distance", port, url.host, url.port or 5432]
+    bench.callback(bench.enter_context(subprocess.Popen(map(str, relay))).kill)
+    admin = bench.enter_context(psycopg.connect(bench.postgres, autocommit=True))
+    cases = {}
+    for place, (version, program) in enumerate(bench.programs().items()):
+        admin.execute(f"CREATE SCHEMA {(schema := f'distant_{place}')}")
+        bench.callback(admin.execute, f"DROP SCHEMA {schema} CASCADE")
+        far = url.set(host="127.0.0.1", port=port, query={"options": f"-csearch_path={schema}"})
+        target = bench.highdraw(
+            program, ["--workers=2"], HIGHDRAW_DATABASE_URL=far.render_as_string(False)
+        )
+        target.create("ads")
+        target.warm("ads")
+        for connections in (64, 512):
+            case = f"distant select, {connections} connections{version}"
+            cases[case] = bench.selects(target, connections=connections)
+    results = bench.alternate(dict(sorted(cases.items())))
+    results.show_against_release()
+    for case in cases:
+        show(case, f"{results.of(case):,.0f}", "a second")
 
 
 def _value(connection: psycopg.Connection, what: str) -> Any:

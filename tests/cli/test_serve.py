@@ -1,6 +1,7 @@
 """A server that cannot start says why in one line."""
 
 import socket
+import sqlite3
 import subprocess
 import sys
 
@@ -9,8 +10,11 @@ from click.testing import CliRunner
 
 from highdraw.cli import main
 from highdraw.lab.server import Server
+from highdraw.service.runtime.lifetime import prepare
+from highdraw.settings import Settings
 from highdraw.store.engine import postgres as postgres_module
-from tests.support.commands import execute
+from highdraw.store.engine.session import StorageError
+from tests.support.commands import execute, run
 
 
 def complaint(folder, port=None, **settings):
@@ -74,3 +78,17 @@ def test_help_loads_no_large_library():
         [sys.executable, "-c", "import highdraw.cli, sys; print(*sys.modules)"]
     )
     assert not {b"numpy", b"pydantic", b"httpx", b"rich", b"sqlalchemy"} & set(loaded.split())
+
+
+@pytest.mark.both_databases
+@pytest.mark.parametrize("version", ["3f2a9c1d7e4b", "0001"])
+def test_a_database_of_another_application(tmp_path, database_url, version):
+    settings = Settings(data_dir=tmp_path, database_url=database_url)
+    execute(settings, f"CREATE TABLE alembic_version AS SELECT '{version}' AS version_num")
+    with pytest.raises(StorageError, match="another application"):
+        prepare(settings)
+
+
+def test_an_sqlite_that_is_too_old(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 31, 1))
+    assert "needs 3.34 or later" in run(Settings(data_dir=tmp_path), "check").output

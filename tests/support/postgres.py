@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
@@ -57,6 +58,14 @@ class Postgres:
     def thaw(self):
         for pid in reversed(self._frozen):
             os.kill(pid, signal.SIGCONT)
+
+    @contextmanager
+    def stopped(self):
+        self.stop()
+        try:
+            yield
+        finally:
+            self.start()
 
     def remove(self):
         self.stop()

@@ -9,6 +9,7 @@ from threading import Thread
 
 import pytest
 
+from highdraw.store.engine import postgres as postgres_module
 from tests.support.api import eventually
 from tests.support.commands import traffic
 
@@ -17,12 +18,14 @@ class Relay(ThreadingTCPServer):
     def __init__(self, port):
         super().__init__(("127.0.0.1", 0), Connection)
         self.port, self.generation, self.delay, self.cut, self.closing = port, 0, 0, None, False
+        self.waking = 0
 
 
 class Connection(BaseRequestHandler):
     def handle(self):
         relay, client = self.server, self.request
-        generation = relay.generation
+        generation, waking, relay.waking = relay.generation, relay.waking, 0
+        time.sleep(waking)
         with suppress(OSError), socket.create_connection(("127.0.0.1", relay.port)) as database:
             while not relay.closing:
                 for source in select.select([client, database], [], [], 0.05)[0]:
@@ -87,3 +90,9 @@ def test_selects_that_give_up_do_not_starve_other_writes_on_a_slow_database(star
     with traffic(server, clients=4):
         eventually(lambda: server.api.select()["unrecorded"])
         eventually(lambda: server.api.try_reward(choice).is_success, seconds=30)
+
+
+def test_the_urls_connect_timeout_wins(start_worker, database_url, relay, monkeypatch):
+    monkeypatch.setattr(postgres_module, "CONNECT_SECONDS", 2)  # the least that libpq takes
+    relay.waking = 2.5
+    start_worker(database_url=f"{database_url}?connect_timeout=30").api.create()

@@ -1,8 +1,12 @@
 """Real servers that are killed, stopped and started together."""
 
+import os
 import random
+import signal
 import stat
 import subprocess
+import time
+from itertools import pairwise
 
 import pytest
 
@@ -16,6 +20,7 @@ from tests.support.commands import (
     traffic,
     wait_for_more,
 )
+from tests.support.processes import SLOW_DISK, running_first, workers_of
 
 CLIENTS = 6
 
@@ -41,7 +46,7 @@ def test_sigterm_answers_what_it_has_begun_and_exits(start_server, workers):
     with traffic(server) as seen:
         wait_for_more(seen, 200)
         server.process.terminate()
-        server.process.wait(timeout=20)
+        assert server.process.wait(timeout=20) == 0
     assert "Stopped" in server.log_file.read_text()
     assert "Traceback" not in server.log_file.read_text()
     server.start()
@@ -110,3 +115,53 @@ def test_a_start_prints_a_working_curl_line_and_the_log_holds_no_secret(start_se
     assert count_rows(settings_of(server), "decisions") == 1
     for file in server.data_dir.iterdir():
         assert b"ann@example.com" not in file.read_bytes()
+
+
+@pytest.mark.parametrize("database", ["postgres"])
+def test_a_worker_that_cannot_be_replaced_takes_no_other_with_it(start_server, postgres):
+    server = start_server("--workers=2")
+    server.api.create()
+
+    def logged(words):
+        return server.log_file.read_text().count(words)
+
+    eventually(lambda: logged("Started on") == 2)
+    eventually(lambda: server.api.select()["decision"])
+    time.sleep(0.5)  # both now know the experiment
+    with postgres.stopped():
+        os.kill(workers_of(server)[0], signal.SIGKILL)
+        eventually(lambda: logged("cannot start"), seconds=60)
+        eventually(lambda: len(workers_of(server)) == 1)
+        with Api(server.url, server.key) as api:
+            assert api.select()["unrecorded"] == "storage"
+    eventually(lambda: logged("Started on") == 3, seconds=60)
+    with postgres.stopped():
+        for worker in workers_of(server):
+            os.kill(worker, signal.SIGKILL)
+        assert server.process.wait(timeout=60) == 1
+    assert logged("No worker could start") == 1 and not logged("Traceback")
+
+
+def test_a_writer_that_fails_ends_the_server_with_an_error(start_server, tmp_path):
+    fault = """
+        from highdraw.store.engine.connection import Connection
+
+        Connection.bound_wal = None
+    """
+    server = start_server(**running_first(tmp_path, fault))
+    server.api.create()
+    assert server.process.wait(timeout=30) == 1
+
+
+def test_no_commit_falls_within_the_checkpoint_of_another_process(start_server, tmp_path):
+    """SQLite checkpoints at the end of a commit, when its own lock is already free."""
+    servers = [start_server(**running_first(tmp_path, SLOW_DISK)) for _ in range(2)]
+    servers[0].api.create()
+    (tmp_path / "delay").write_text("0.01")
+    with traffic(servers[0], clients=1) as one, traffic(servers[1], clients=1) as two:
+        wait_for_more(one, 20)
+        wait_for_more(two, 20)
+    noted = (tmp_path / "commits").read_text().splitlines()
+    commits = sorted(tuple(map(float, line.split())) for line in noted)
+    assert len({process for *_, process in commits}) == 2
+    assert all(earlier[1] < later[0] for earlier, later in pairwise(commits))

@@ -1,5 +1,6 @@
 """Storage that is full, locked, flooded or gone. Selects are served throughout."""
 
+import asyncio
 import resource
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,11 +10,16 @@ from itertools import pairwise
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from highdraw.store.engine.session import Refusal
 from highdraw.store.engine.sqlite import WAL_BYTES
+from highdraw.store.engine.statements import insert
+from highdraw.store.tables import unrecorded
 from tests.support.api import BROWSER, eventually, ok, refused
 from tests.support.commands import (
     assert_adds_up,
     assert_nothing_lost,
+    count_rows,
+    execute,
     settings_of,
     traffic,
     wait_for_more,
@@ -40,13 +46,8 @@ def full_disk(server):
     resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, before)
 
 
-@contextmanager
 def stopped(postgres):
-    postgres.stop()
-    try:
-        yield
-    finally:
-        postgres.start()
+    return postgres.stopped()
 
 
 @contextmanager
@@ -134,7 +135,7 @@ def test_a_flood_is_turned_away_and_keyless_calls_get_half_the_queue(start_worke
 
 def test_a_refused_change_fails_alone_in_its_group(worker, api):
     api.create()
-    choices = api.select_many(6)
+    choices, commits = api.select_many(6), metric(api, "highdraw_commit_seconds_count")
     with ThreadPoolExecutor(8) as pool:
         with held_lock(worker.settings):
             taken = pool.submit(api.post, "/experiments", json={"name": "ads", "arms": ["x"]})
@@ -142,6 +143,33 @@ def test_a_refused_change_fails_alone_in_its_group(worker, api):
             wait_until_queued(api, 7)
         refused(taken.result(), 409, "name_taken")
         assert [reward.result() for reward in rewards] == ["counted"] * 6
+    assert metric(api, "highdraw_commit_seconds_count") == commits + 1
+
+
+@pytest.mark.both_databases
+def test_a_refused_job_leaves_nothing_of_what_it_wrote(worker, api):
+    def refuse(transaction):
+        transaction.stamp_edit()
+        transaction.write(insert(unrecorded, unrecorded.c.keys()), [(1, "bot", 1)])
+        raise Refusal
+
+    def edit(transaction):
+        return transaction.stamp_edit()
+
+    async def together():
+        writer = worker.app.app.state.service.writer
+        return await asyncio.gather(writer.run(refuse), writer.run(edit), return_exceptions=True)
+
+    refusal, stamp = worker.portal.call(together)
+    assert isinstance(refusal, Refusal) and count_rows(worker.settings, "unrecorded") == 0
+    assert execute(worker.settings, "SELECT edited FROM head") == stamp
+
+
+def test_asking_whether_it_is_ready_commits_at_most_once_a_second(api):
+    before, started = metric(api, "highdraw_commit_seconds_count"), time.monotonic()
+    for _ in range(50):
+        ok(api.get("/readyz"))
+    assert metric(api, "highdraw_commit_seconds_count") - before <= time.monotonic() - started + 1
 
 
 def test_the_wal_stays_bounded_beside_readers_that_overlap(start_server):
