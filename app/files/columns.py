@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-CellType = Literal["text", "id", "number", "count", "flag", "time"]
+CellType = Literal["text", "id", "number", "count", "credit", "flag", "time"]
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,8 @@ class Column:
     text    str
     id      str; 1001.0 is 1001, and one that a spreadsheet has rounded (1.23E+15) is refused
     number  a finite float, or a bool where the cell says TRUE or FALSE
-    count   int, not negative
+    count   int, not negative; 2,000 and 2.000 are 2000
+    credit  a count that may have a fraction, as attributed conversions do
     flag    bool, from TRUE, FALSE, yes, no, 1 or 0
     time    a `Moment`
     """
@@ -22,7 +23,7 @@ class Column:
     name: str
     cell_type: CellType = "text"
     required: bool = False  # The header must have it, and every row must fill it.
-    synonyms: tuple[str, ...] = ()  # Tried if `name` is absent. Finding two is an error.
+    synonyms: tuple[str, ...] = ()  # Guesses, if `name` is absent. Finding two is an error.
 
 
 REWARD_COLUMNS = (
@@ -39,7 +40,7 @@ OBSERVATION_COLUMNS = (
     Column("id", "id"),
     Column("arm", required=True, synonyms=("ad", "ad name", "creative", "variant")),
     Column("impressions", "count", synonyms=("impr", "impr.")),
-    Column("successes", "count", synonyms=("clicks", "conversions")),
+    Column("successes", "credit", synonyms=("clicks", "conversions")),
     Column("value", "number"),
     Column("at", "time", synonyms=("date", "day", "time", "timestamp")),
 )

@@ -5,12 +5,14 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from ..quoting import quoted
 from .columns import Column
 from .errors import FileError, MissingColumn, listed
-from .numbers import is_flag, is_number
+from .numbers import is_figure, is_flag, is_number
 from .records import LONGEST_ROW, Record, read_records
+from .times import is_time
 
 SEPARATORS = ",;\t|"
 HEAD_LINES = 100
@@ -18,6 +20,7 @@ MOST_COLUMNS = 16_384
 DECLARED_SEPARATOR = re.compile(r'"?sep=([^\w\s"]|\t)"?[,;\s]*', re.IGNORECASE)
 UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?")  # What pandas calls an index it has read back.
 
+NO_COLUMN = "-"  # In the option columns.
 ROW_LABELS = {"#", "id", "index", "row", "round", "user", "userid", "visitor", "date", "time"}
 
 
@@ -27,6 +30,7 @@ class Header:
     line: int
     cells: list[str]
     text: str
+    below: Sequence[Record] = ()  # the first few rows
 
     def names(self) -> list[str]:
         """The headings, up to the last that is not empty."""
@@ -34,6 +38,10 @@ class Header:
         while names and not names[-1]:
             names.pop()
         return names
+
+    @cached_property
+    def folded(self) -> list[str]:
+        return list(map(fold, self.names()))
 
 
 def fold(heading: str) -> str:
@@ -59,7 +67,7 @@ def find_header(lines: Iterable[str], wanted: Iterable[str]) -> Header:
         record = _row_above_numbers(readings[separator])
     if len(record[1]) > MOST_COLUMNS:
         raise FileError(f"there are over {MOST_COLUMNS:,} columns. Delete some.", record[0])
-    return Header(separator, *record)
+    return Header(separator, *record, [row for row in readings[separator] if row[0] > record[0]])
 
 
 def _read_head(lines: Iterable[str]) -> dict[str, list[Record]]:
@@ -143,39 +151,52 @@ def locate(header: Header, columns: Sequence[Column], chosen: Mapping[str, str])
     known = [column.name for column in columns]
     if unknown := [name for name in chosen if name not in map(str.lower, known)]:
         raise FileError(f"The option columns names {listed(unknown)}. It can set {listed(known)}.")
-    names = header.names()
-    folded = list(map(fold, names))
-    taken = set(map(fold, chosen.values()))
-    positions = {}
-    for column in columns:
-        heading = chosen.get(column.name.lower())
-        if heading:
-            choices = [{fold(heading)}]
-        else:
-            choices = [{fold(column.name)} - taken, set(map(fold, column.synonyms)) - taken]
-        matches = ([at for at, name in enumerate(folded) if name in choice] for choice in choices)
-        found = next(filter(None, matches), [])
-        if len(found) > 1:
-            found = [at for at in found if names[at] == heading] or found
-        if len(found) > 1:
-            raise FileError(
-                f"{listed([names[at] for at in found])} could each be {column.name}. Rename one, "
-                f"or choose with the option columns={column.name}:HEADING.",
-                header.line,
-            )
-        if found:
-            positions[column.name] = found[0]
-        elif heading or column.required:
-            raise missing_column(header, [column.name], heading)
+    found = {column.name: position_of(header, column, chosen) for column in columns}
+    positions = {name: at for name, at in found.items() if at is not None}
     if not positions:
         raise missing_column(header, known)
     return positions
 
 
+def position_of(header: Header, column: Column, chosen: Mapping[str, str]) -> int | None:
+    heading, names = chosen.get(column.name.lower()), header.names()
+    if heading:
+        found = [] if heading == NO_COLUMN else headed(header, [heading])
+    else:
+        found = headed(header, [column.name], chosen.values()) or [
+            at
+            for at in headed(header, column.synonyms, chosen.values())
+            if _fits(header, column, at)
+        ]
+    if len(found) > 1:
+        found = [at for at in found if names[at] == heading] or found
+    if len(found) > 1:
+        raise FileError(
+            f"{listed([names[at] for at in found])} could each be {column.name}. "
+            f"Choose one with columns={column.name}:HEADING.",
+            header.line,
+        )
+    if not found and (column.required or heading not in (None, NO_COLUMN)):
+        raise missing_column(header, [column.name], heading)
+    return found[0] if found else None
+
+
+def headed(header: Header, headings: Iterable[str], but: Iterable[str] = ()) -> list[int]:
+    wanted = set(map(fold, headings)) - set(map(fold, but))
+    return [at for at, name in enumerate(header.folded) if name in wanted]
+
+
+def _fits(header: Header, column: Column, at: int) -> bool:
+    """A guess is dropped if none of its first cells is of the right sort, as with weekdays."""
+    is_right = {"time": is_time, "number": is_figure}.get(column.cell_type)
+    cells = [cell for _, row, _ in header.below if at < len(row) and (cell := row[at].strip())]
+    return is_right is None or not cells or any(map(is_right, cells))
+
+
 def missing_column(header: Header, names: Sequence[str], heading: str | None = None) -> FileError:
     return MissingColumn(
         f"no column is headed {' or '.join(map(quoted, [heading] if heading else names))}; the "
-        f"headings are {listed(header.names())}. Rename one, or point to it with the option "
+        f"headings are {listed(header.names())}. Rename one, or point to it with "
         f"columns={names[0]}:HEADING.",
         header.line,
     )

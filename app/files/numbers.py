@@ -13,6 +13,8 @@ from .text import unguard
 WORDS = dict.fromkeys(["true", "yes", "wahr", "vrai", "verdadero", "vero", "waar"], True)
 WORDS |= dict.fromkeys(["false", "no", "falsch", "faux", "falso", "onwaar"], False)
 LONGEST = 64
+DASHES = {"", "-", "--", "\u2013", "\u2014"}  # How reports write an empty cell.
+THREE_PLACES = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 LOOK_ALIKES = str.maketrans("\u2212\uff0d\uff0e\uff0c", "--.,")
 
 _CURRENCY = r"[A-Z]{0,2}[$£¥\u20a0-\u20c0]|[A-Z]{3}|kr\.?|zł|Kč"
@@ -97,8 +99,61 @@ def is_number(cell: str) -> bool:
     return True
 
 
+def is_figure(cell: str) -> bool:
+    """Whether the cell is a measurement or a blank, rather than a name. It need not be readable."""
+    return cell in DASHES or bool(AMOUNT.fullmatch(cell[:LONGEST].strip("<>()%' ")))
+
+
 def is_flag(cell: str) -> bool:
     return is_number(cell) and _read(cell, None).value in (0, 1)
+
+
+def _distinct(cells: list[str]) -> list[str]:
+    distinct = dict.fromkeys(cells)
+    for dash in DASHES:
+        distinct.pop(dash, None)
+    return list(distinct)
+
+
+class Counts:
+    """Reads all of a file's columns of counts, since one may show what another's 2.500 means."""
+
+    def __init__(self, mark: str | None, separator: str) -> None:
+        self._mark, self._separator = mark, separator
+        self._proven: set[str] = set()
+        self._assumed: set[str] = set()
+
+    def whole(self, cells: list[str]) -> list[float | None]:
+        return self._counts(cells, whole=True)
+
+    def fractional(self, cells: list[str]) -> list[float | None]:
+        return self._counts(cells, whole=False)
+
+    def _counts(self, cells: list[str], *, whole: bool) -> list[float | None]:
+        counts: dict[str, float] = {}
+        # Those that could be read in two ways come last, when the others have shown the mark.
+        for cell in sorted(_distinct(cells), key=lambda cell: bool(THREE_PLACES.fullmatch(cell))):
+            if cell.isdecimal() and len(cell) < LONGEST:
+                counts[cell] = int(cell)
+                continue
+            value, _, currency, _ = _read(cell, self._mark or self._mark_of(cell, whole))
+            if value < 0 or currency or (whole and value % 1):
+                number = "a whole number" if whole else "a number"
+                raise BadCell(cell, f"is not a count. Write {number}, 0 or more.")
+            counts[cell] = value if value % 1 else int(value)
+        return list(map(counts.get, cells))
+
+    def _mark_of(self, cell: str, whole: bool) -> str | None:
+        if not THREE_PLACES.fullmatch(cell):
+            self._proven.update(_read(cell, None).mark)
+            if self._assumed and self._proven - self._assumed:
+                raise _ambiguous(cell)
+            return None
+        if cell[-4] not in self._proven and (whole or cell[-4] == self._separator):
+            self._assumed.add(OTHER_MARK[cell[-4]])
+        if len(marks := self._proven | self._assumed) != 1:
+            raise _ambiguous(cell)
+        return marks.pop()
 
 
 class Numbers:
@@ -113,14 +168,6 @@ class Numbers:
     def numbers(self, cells: list[str]) -> list[float | None]:
         return list(map(self._values(cells).get, cells))
 
-    def counts(self, cells: list[str]) -> list[int | None]:
-        counts = {}
-        for cell, value in self._values(cells).items():
-            if value < 0 or value % 1 or self.currency:
-                raise BadCell(cell, "is not a count. Write a whole number, 0 or more.")
-            counts[cell] = int(value)
-        return list(map(counts.get, cells))
-
     def flags(self, cells: list[str]) -> list[bool | None]:
         flags = {}
         for cell in filter(None, dict.fromkeys(cells)):
@@ -133,7 +180,7 @@ class Numbers:
         return list(map(flags.get, cells))
 
     def _values(self, cells: list[str]) -> dict[str, float]:
-        distinct = list(filter(None, dict.fromkeys(cells)))
+        distinct = _distinct(cells)
         return self._all_at_once(distinct) or self._one_by_one(distinct)
 
     def _all_at_once(self, cells: list[str]) -> dict[str, float] | None:

@@ -47,8 +47,6 @@ def _open(path: Path, options: Options, *, one_line_rows: bool) -> Iterator[tupl
         except OSError as error:
             raise FileError(f"Cannot read {path}: {error.strerror or error}.") from None
         if from_sheet := is_workbook(source):
-            if options.encoding:
-                raise FileError("A workbook knows its own encoding. Leave out the option encoding.")
             book, source = source, stack.enter_context(tempfile.TemporaryFile())
             write_sheet(book, source, options, one_line_rows=one_line_rows)
         yield source, from_sheet

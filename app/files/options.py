@@ -8,7 +8,8 @@ from datetime import tzinfo
 from zoneinfo import ZoneInfo
 
 from ..quoting import quoted
-from .errors import FileError
+from .errors import BadCell, FileError
+from .times import Moment, Times
 
 MARKS = {".": ".", "point": ".", "dot": ".", ",": ",", "comma": ","}
 # No file is saved in these, and some of them can spell what is not a character.
@@ -25,12 +26,17 @@ class Options:
     decimal: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+    where: str | None = None
+    at: str | None = None
+    lenient: bool = False  # `columns` may have been meant for another file: skip what does not fit
 
     def __post_init__(self) -> None:
         self.headings()
         self.zone()
         self.mark()
         self.codec()
+        self.filters()
+        self.moment()
 
     def headings(self) -> dict[str, str]:
         """The file's heading for each column named in `columns`."""
@@ -45,6 +51,25 @@ class Options:
                 )
             headings[name.lower()] = heading
         return headings
+
+    def filters(self) -> dict[str, set[str]]:
+        """For each heading in `where`, the values that let a row through, without their case."""
+        filters: dict[str, set[str]] = {}
+        for pair in re.split(r",(?=[^,:]+:)", self.where) if self.where else ():
+            heading, colon, value = (part.strip() for part in pair.partition(":"))
+            if not (heading and colon):
+                raise FileError(
+                    f"The option where cannot use {quoted(pair)}. Give a heading and the value "
+                    "to keep, as in event:click."
+                )
+            filters.setdefault(heading.casefold(), set()).add(value.casefold())
+        return filters
+
+    def moment(self) -> Moment | None:
+        try:
+            return Times(self.zone(), self.day_first)([(self.at or "").strip()])[0]
+        except BadCell as bad:
+            raise FileError(f"The option at, {quoted(bad.cell)}, {bad.problem}") from None
 
     def zone(self) -> tzinfo | None:
         try:

@@ -44,9 +44,7 @@ def encoding_of(source: IO[bytes]) -> str:
         if detector.done:
             break
     if (encoding := detector.close()["encoding"]) is None:
-        raise FileError(
-            f"This is not a text file. {SAVE_AGAIN} The highdraw commands also read .xlsx."
-        )
+        raise FileError(f"This is not a text file. {SAVE_AGAIN}")
     return encoding
 
 

@@ -1,7 +1,7 @@
 """A file's rows, in chunks of typed columns."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import IO, Any
@@ -9,10 +9,11 @@ from typing import IO, Any
 from ..quoting import quoted
 from .columns import CONTEXT, CellType, Column
 from .errors import BadCell, FileError
-from .header import Header, every_column, find_header, locate, missing_column
-from .numbers import Numbers, is_flag
+from .header import NO_COLUMN, Header, every_column, find_header, headed, locate, missing_column
+from .numbers import Counts, Numbers, is_figure, is_flag
 from .options import Options
 from .records import Record, encoding_of, least_rows, read_lines, read_records
+from .rows import RowFilter, cells_at
 from .text import read_ids, read_texts, unguard
 from .times import Times
 from .writer import Value, format_rows
@@ -20,14 +21,11 @@ from .writer import Value, format_rows
 CHUNK_ROWS = 2000
 CHUNK_CHARACTERS = 1_000_000
 LINES_PER_ROW = 5  # Empty lines are no rows, but a flood of them must still meet the limit.
-# Led by a newline, so that one quick search covers a whole column.
-TOTALS = re.compile(
-    r"\n(?:(?:grand |sub-? ?)?total[es]?|sum(?:me)?|gesamt(?:summe|ergebnis)?|totaal|average)"
-    r" ?(?:[:(][^\n]*)?(?=\n)",
-    re.IGNORECASE,
-)
+# Numbers under these headings name a part of the traffic, and measure nothing.
+NAMING = re.compile(r"(?i:(?<![a-z])(?:id|hour)(?![a-z]))|[a-z]I[Dd]\b")
 
 Reader = Callable[[list[str]], list[Any]]
+OnHeader = Callable[[Header, Sequence[Column], Mapping[str, str]], None]
 
 
 @dataclass(frozen=True)
@@ -50,6 +48,7 @@ class Table:
 
     `columns` is the columns to look for, or one cell type, to read every named column as that type.
     Any fault raises FileError: at once if it is in the header, or else when its chunk is reached.
+    `on_header` is told of the header even if the columns then cannot be found in it.
     """
 
     def __init__(
@@ -60,27 +59,54 @@ class Table:
         *,
         max_rows: int | None = None,
         from_sheet: bool = False,
+        on_header: OnHeader | None = None,
     ) -> None:
         self._source, self._max_rows, self.from_sheet = source, max_rows, from_sheet
         self._options = options or Options()
         self.encoding = self._options.codec() or encoding_of(source)
         self._reads_all = isinstance(columns, str)
+        self.chosen = self._options.headings()
         if isinstance(columns, str):
-            self._header = self._find_header(())
-            self._positions = {unguard(name): at for name, at in every_column(self._header).items()}
+            self.header = self._find_header(())
+            self._positions = {unguard(name): at for name, at in every_column(self.header).items()}
             columns = [Column(name, columns, required=True) for name in self._positions]
         else:
-            chosen = self._options.headings()
             wanted = [name for column in columns for name in (column.name, *column.synonyms)]
-            self._header = self._find_header([*wanted, *chosen.values()])
-            self._positions = locate(self._header, columns, chosen)
+            self.header = self._find_header([*wanted, *self.chosen.values()])
+            self._positions = self._locate(columns, on_header)
         self._columns = [column for column in columns if column.name in self._positions]
         if max_rows is not None:
-            self._check_limit(least_rows(source, self.encoding, max_rows) - self._header.line, 0)
-        self.separator = self._header.separator
-        self.headings = self._header.names()
+            self._check_limit(least_rows(source, self.encoding, max_rows) - self.header.line, 0)
+        self.separator = self.header.separator
+        self.headings = self.header.names()
         # The heading under which each column was found.
         self.found = {name: self.headings[at] for name, at in self._positions.items()}
+        read = set(self._positions.values())
+        self.unread = {at: name for at, name in enumerate(self.headings) if name and at not in read}
+        # The headings that were guessed for a column, but hold something else.
+        self.misfits = {
+            column.name: self.headings[at]
+            for column in columns
+            if column.name not in self.found and column.name.lower() not in self.chosen
+            for at in headed(self.header, column.synonyms, self.chosen.values())
+        }
+        self.rows = self._row_filter()
+
+    def _locate(self, columns: Sequence[Column], on_header: OnHeader | None) -> dict[str, int]:
+        if self._options.lenient:
+            self.chosen = {
+                name: heading
+                for name, heading in self.chosen.items()
+                if any(name == column.name.lower() for column in columns)
+                and (heading == NO_COLUMN or headed(self.header, [heading]))
+            }
+        if on_header:
+            on_header(self.header, columns, self.chosen)
+        return locate(self.header, columns, self.chosen)
+
+    def _row_filter(self) -> RowFilter:
+        columns = {self._positions[column.name]: column for column in self._columns}
+        return RowFilter(self.header, columns, self._options.filters())
 
     def _find_header(self, wanted: Iterable[str]) -> Header:
         with closing(read_lines(self._source, self.encoding)) as lines:
@@ -89,11 +115,11 @@ class Table:
     def require(self, *names: str) -> None:
         """Refuse a file that has none of these columns."""
         if self.found.keys().isdisjoint(names):
-            raise missing_column(self._header, names)
+            raise missing_column(self.header, names)
 
     def extended_header(self, headings: Iterable[str]) -> str:
         """The header as it stands in the file, with more headings after it."""
-        return self._extended((0, self._header.cells, self._header.text), headings)
+        return self._extended((0, self.header.cells, self.header.text), headings)
 
     def extended_rows(self, chunk: Chunk, added: Iterable[Iterable[Value]]) -> str:
         """The chunk's rows as they stand in the file, each with more cells after it."""
@@ -108,12 +134,11 @@ class Table:
         )
 
     def __iter__(self) -> Iterator[Chunk]:
-        readers = {
-            column.name: _reader(column.cell_type, self._options) for column in self._columns
-        }
-        count = 0
+        counts = Counts(self._options.mark(), self.separator)
+        readers = {c.name: _reader(c.cell_type, self._options, counts) for c in self._columns}
+        self.rows, count = self._row_filter(), 0
         for batch in self._batches():
-            records = self._data_rows(batch)
+            records = self.rows(batch)
             count += len(records)
             self._check_limit(count, batch[-1][0])
             if self._reads_all:
@@ -126,7 +151,7 @@ class Table:
     def _batches(self) -> Iterator[list[Record]]:
         records = read_records(read_lines(self._source, self.encoding), self.separator)
         numbered = enumerate(records, 1)
-        next(row for row, record in numbered if record[0] == self._header.line)
+        next(row for row, record in numbered if record[0] == self.header.line)
         if self.from_sheet:  # A sheet numbers its rows, however many lines their cells hold.
             records = ((row, cells, text) for row, (_, cells, text) in numbered)
         batch, size = [], 0
@@ -151,63 +176,31 @@ class Table:
             cells = [row[at].strip() for _, row, _ in records if at < len(row)]
             if len(cells) > 2 and all(map(is_flag, cells)):
                 problem = f"column {at + 1} has values but no heading. Name it, or delete it."
-                raise FileError(problem, self._header.line)
-
-    def _data_rows(self, batch: list[Record]) -> list[Record]:
-        """The batch without its empty rows. Only a batch with an odd row is checked row by row."""
-        rows = [cells for _, cells, _ in batch]
-        if set(map(len, rows)) == {len(self.headings)} and self._header.cells not in rows:
-            firsts = [cells[0].strip() for cells in rows]
-            if all(firsts) and not TOTALS.search("\n".join(["", *firsts, ""])):
-                return batch
-        return list(filter(self._is_data, batch))
-
-    def _is_data(self, record: Record) -> bool:
-        line, cells, text = record
-        first = next(filter(None, map(str.strip, cells)), None)
-        if first is None or cells == self._header.cells:  # Joined files repeat their header.
-            return False
-        width = len(self.headings)
-        if extra := "".join(cells[width:]).strip():
-            raise FileError(
-                f"{quoted(extra)} lies beyond the header's {width} column(s). Put quotes around "
-                f"any cell that holds {quoted(self.separator)}, or give the column a heading.",
-                line,
-            )
-        if TOTALS.match(f"\n{first}\n") and not self._is_name(first, cells):
-            raise FileError(f"{quoted(first)} starts a row of totals. Delete that row.", line)
-        if not text.endswith(("\n", "\r")) and len(cells) <= max(self._positions.values()):
-            raise FileError(
-                f"the file ends after {len(cells)} of this row's {width} cells. If it was cut "
-                "short, export it again; if this is a note, delete it.",
-                line,
-            )
-        return True
-
-    def _is_name(self, label: str, cells: list[str]) -> bool:
-        """Whether "Total" is only the name of an arm or a campaign, in a row that is complete."""
-        stripped = [cell.strip() for cell in cells]
-        position = stripped.index(label)
-        cell_types = {self._positions[column.name]: column.cell_type for column in self._columns}
-        complete = all(at < len(cells) and stripped[at].strip("- ") for at in cell_types)
-        return (
-            complete
-            and bool(self.headings[position])
-            and cell_types.get(position, "text") == "text"
-        )
+                raise FileError(problem, self.header.line)
 
     def _read(self, column: Column, reader: Reader, records: list[Record]) -> list[Any]:
         at = self._positions[column.name]
-        cells = [row[at].strip() if at < len(row) else "" for _, row, _ in records]
-        where = f"under {quoted(self.headings[at])}"
+        cells = cells_at(records, at)
         if column.required and not all(cells):
-            problem = f"the cell {where} is empty. Fill it in or, if the row is no data, delete it."
-            raise FileError(problem, records[cells.index("")][0])
+            raise self.empty_cell(column.name, records[cells.index("")][0])
         try:
             return reader(cells)
         except BadCell as bad:
-            line = records[cells.index(bad.cell)][0]
-            raise FileError(f"{quoted(bad.cell)} {where} {bad.problem}", line) from None
+            problem = f"{quoted(bad.cell)} under {quoted(self.headings[at])} {bad.problem}"
+            raise FileError(problem, records[cells.index(bad.cell)][0]) from None
+
+    def empty_cell(self, name: str, line: int) -> FileError:
+        cure = "Fill it in or, if the row is no data, delete it."
+        return FileError(f"the cell under {quoted(self.found[name])} is empty. {cure}", line)
+
+    def unread_texts(self, chunk: Chunk) -> list[tuple[str, ...]]:
+        """Each row's other cells, without their case, and with any figure left empty."""
+        columns = []
+        for at, heading in self.unread.items():
+            cells, naming = cells_at(chunk.records, at), NAMING.search(heading)
+            texts = {c: c.casefold() if naming or not is_figure(c) else "" for c in set(cells)}
+            columns.append(map(texts.__getitem__, cells))
+        return list(zip(*columns, strict=True)) or [()] * len(chunk)
 
 
 def contexts_of(table: Table, chunk: Chunk) -> list[dict[str, Any] | None]:
@@ -220,13 +213,14 @@ def contexts_of(table: Table, chunk: Chunk) -> list[dict[str, Any] | None]:
     return [dict(zip(features, row, strict=True)) for row in rows]
 
 
-def _reader(cell_type: CellType, options: Options) -> Reader:
+def _reader(cell_type: CellType, options: Options, counts: Counts) -> Reader:
     numbers = Numbers(options.mark())
     readers: dict[CellType, Reader] = {
         "text": read_texts,
         "id": read_ids,
         "number": numbers.numbers,
-        "count": numbers.counts,
+        "count": counts.whole,
+        "credit": counts.fractional,
         "flag": numbers.flags,
         "time": Times(options.zone(), options.day_first),
     }

@@ -8,8 +8,9 @@ from functools import lru_cache
 from ..clock import DAY, EPOCH, SECOND, to_micros
 from .errors import BadCell
 
-# Microseconds since 1970, and whether the cell was a bare date: then, that day's last microsecond.
-Moment = tuple[int, bool]
+# Microseconds since 1970, and then 0. A bare date is that day's last microsecond in the file's
+# zone, and then in UTC, which names the day whatever the zone.
+Moment = tuple[int, int]
 
 LOCAL_EPOCH = EPOCH.replace(tzinfo=None)
 MICROSECOND = timedelta(microseconds=1)
@@ -49,7 +50,7 @@ class Times:
         with suppress(ValueError, TypeError):
             times = [(time - EPOCH) // MICROSECOND for time in map(datetime.fromisoformat, cells)]
             if min(times) >= 0 and max(times) < LATEST:
-                return [(time, False) for time in times]
+                return [(time, 0) for time in times]
         moments = {}
         for cell in filter(None, dict.fromkeys(cells)):
             try:
@@ -63,13 +64,13 @@ class Times:
             raise ValueError(NOT_A_TIME)
         if clock := CLOCK_START.search(cell):
             start = clock.start()
-            return self._instant(_midnight(cell[:start], self.day_first), cell[start:]), False
+            return self._instant(_midnight(cell[:start], self.day_first), cell[start:]), 0
         if unix := UNIX_TIME.fullmatch(cell):
-            return round(float(cell) * (1000 if unix[2] else SECOND)), False
+            return round(float(cell) * (1000 if unix[2] else SECOND)), 0
         if compact := re.fullmatch(r"(\d{8})T(\d\d)(\d\d)(\d\d.*)", cell):
             return self._moment("{} {}:{}:{}".format(*compact.groups()))
         next_day = _midnight(cell, self.day_first) + DAY
-        return next_day - _offsets(next_day, self.zone or UTC)[0] - 1, True
+        return next_day - _offsets(next_day, self.zone or UTC)[0] - 1, next_day - 1
 
     def _instant(self, midnight: int, clock: str) -> int:
         elapsed, offset, abbreviation = _clock(clock)
@@ -85,6 +86,15 @@ class Times:
         if steady is not None and not abbreviation:
             return local - steady
         return local - _only_offset(local, self.zone, abbreviation)
+
+
+def is_time(cell: str) -> bool:
+    """Whether the cell is meant as a date, though it may take an option to read it."""
+    try:
+        Times(UTC, None)([cell])
+    except BadCell as bad:
+        return bad.problem != NOT_A_TIME
+    return True
 
 
 @lru_cache(maxsize=4096)

@@ -28,6 +28,8 @@ def is_workbook(source: IO[bytes]) -> bool:
 def write_sheet(book: IO[bytes], out: IO[bytes], options: Options, *, one_line_rows: bool) -> None:
     from python_calamine import CalamineError, CalamineWorkbook
 
+    if options.encoding:
+        raise FileError("A workbook knows its own encoding. Leave out the option encoding.")
     book.seek(0)
     try:
         with CalamineWorkbook.from_filelike(book) as workbook:

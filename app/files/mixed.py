@@ -1,0 +1,74 @@
+"""Columns that are not read, and yet show that the rows must not be counted together."""
+
+import re
+from collections.abc import Iterable
+
+from ..quoting import quoted
+from .errors import FileError, listed
+from .header import fold, headed
+from .rows import cells_at
+from .table import Chunk, Table
+
+CURRENCY = re.compile(r"(.*)(?:currency|währung|devise|moneda)(?:code)?")
+EVENTS = ("event", "event type", "event name", "action", "activity", "activity type")
+# These headings have other uses too, so they count only with a mailing's words under them.
+PERHAPS_EVENTS = ("type", "status")
+MOST_EVENTS = 100
+MAIL_EVENT = re.compile(r"bounce|unsub|deliver|open|sent|spam")
+
+
+class Currencies:
+    """Refuses a file whose amounts are in several currencies."""
+
+    def __init__(self, table: Table) -> None:
+        value = fold(table.found.get("value", ""))
+        prefixes = {
+            at: found[1]
+            for at, heading in table.unread.items()
+            if (found := CURRENCY.fullmatch(fold(heading)))
+        }
+        # 'Converted Amount' is in 'Converted Currency', and 'Amount' in 'Currency'.
+        own = [at for at, prefix in prefixes.items() if prefix in value]
+        self._at = max(own, key=lambda at: len(prefixes[at]), default=min(prefixes, default=None))
+        self._table, self._first = table, dict[object, str]()
+
+    def check(self, chunk: Chunk, summed_in: Iterable[object]) -> None:
+        """`summed_in` has what each row's amount is added to, or None if it has no amount."""
+        if self._at is None:
+            return
+        rows = zip(chunk.lines, cells_at(chunk.records, self._at), summed_in, strict=True)
+        for line, cell, total in rows:
+            if (
+                cell
+                and total
+                and (first := self._first.setdefault(total, cell)).upper() != cell.upper()
+            ):
+                heading = self._table.headings[self._at]
+                raise FileError(
+                    f"the column {quoted(heading)} has {quoted(cell)} after {quoted(first)}. "
+                    "Convert the amounts to one currency and delete that column, or choose the "
+                    f"rows with where={heading}:{first}.",
+                    line,
+                )
+
+
+class Events:
+    """Refuses a file of clicks that also lists opens, bounces and the like."""
+
+    def __init__(self, table: Table, chosen_by: Iterable[str]) -> None:
+        found = headed(table.header, EVENTS + PERHAPS_EVENTS, but=chosen_by)
+        self._seen: dict[int, set[str]] = {at: set() for at in found if at in table.unread}
+        self._table, self._sure = table, headed(table.header, EVENTS)
+
+    def check(self, chunk: Chunk) -> None:
+        for at, seen in self._seen.items():
+            new = set(map(str.lower, cells_at(chunk.records, at))) - {""}
+            events = sorted(seen | new)
+            if len(events) > 1 and (at in self._sure or any(map(MAIL_EVENT.match, events))):
+                heading = self._table.headings[at]
+                wanted = next((event for event in events if "click" in event), events[0])
+                raise FileError(
+                    f"The column {quoted(heading)} has {listed(events)}, and every row would "
+                    f"count as a success. Choose the rows with where={heading}:{wanted}."
+                )
+            self._seen[at] = set(events[:MOST_EVENTS])
