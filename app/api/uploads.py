@@ -30,6 +30,8 @@ FILE_TYPES = (
     b"application/gzip",
     b"application/x-gzip",
     b"application/vnd.ms-excel",  # what Windows calls a .csv
+    b"application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    b"application/vnd.oasis.opendocument.spreadsheet",
 )
 
 
@@ -51,7 +53,7 @@ def _either(batch: type[Spec], csv: str) -> dict[str, Any]:
     openapi_extra=_either(RewardBatch, f"decision,value\n{TOKEN},1\n"),
 )
 async def reward_batch(call: Caller, query: Annotated[UploadOptions, Query()]) -> Receipt:
-    """Report many rewards, as JSON or CSV.
+    """Report many rewards, as JSON, CSV or a workbook.
 
     Sending them again is always safe, so corrections and rows by visitor need `at`.
     """
@@ -78,7 +80,7 @@ async def reward_batch(call: Caller, query: Annotated[UploadOptions, Query()]) -
 async def add_observations(
     call: Caller, name: NameInPath, query: Annotated[UploadOptions, Query()]
 ) -> Receipt:
-    """Count traffic that Highdraw did not serve, as JSON or CSV.
+    """Count traffic that Highdraw did not serve, as JSON, CSV or a workbook.
 
     Sending it again is safe: a row counts once per `id` or, with none, per arm and `at`.
     """
@@ -109,7 +111,7 @@ async def _upload_json(call: Call, options: UploadOptions, upload_type: UploadTy
         return await upload_json(call.service, body, options, upload_type)
     except Problem as problem:
         if problem.code == "invalid_json" and not body.lstrip().startswith(b"{"):
-            problem.detail += " If it is CSV, send it with Content-Type: text/csv."
+            problem.detail += " If it is CSV or a workbook, send it with Content-Type: text/csv."
         raise
 
 

@@ -27,6 +27,8 @@ PROBLEMS_SHOWN = 10
 @click.option("--experiment", metavar="NAME", help="For rows that name none.")
 @click.option("--observations", is_flag=True, help="The rows are traffic served elsewhere.")
 @click.option("--columns", help="Which heading holds which field, as in visitor:E-mail,id:Order.")
+@click.option("--where", help="Which rows to read, as in event:click.")
+@click.option("--at", metavar="DATE", help="The date or time of a file that has none.")
 @click.option("--timezone", help="Of times that have no offset, as in Europe/Berlin.")
 @click.option("--day-first/--month-first", default=None, help="How to read 03/04/2026.")
 @click.option("--decimal", metavar="MARK", help="The decimal mark: point or comma.")

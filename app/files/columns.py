@@ -38,7 +38,7 @@ REWARD_COLUMNS = (
 
 OBSERVATION_COLUMNS = (
     Column("id", "id"),
-    Column("arm", required=True, synonyms=("ad", "ad name", "creative", "variant")),
+    Column("arm", synonyms=("ad", "ad name", "creative", "variant")),
     Column("impressions", "count", synonyms=("impr", "impr.")),
     Column("successes", "credit", synonyms=("clicks", "conversions")),
     Column("value", "number"),

@@ -15,17 +15,13 @@ from typing import IO
 
 from .errors import FileError
 from .options import Options
-from .workbook import write_sheet
+from .workbook import TOO_LARGE, write_sheet
 
 MIB = 1 << 20
 UNZIPPED_BYTES = 128 * MIB
 MEMORY_BYTES = 512 * MIB
 CPU_SECONDS, WALL_SECONDS = 20, 60
-REFUSED = 3  # the exit status that comes with a message for the user
-TOO_LARGE = (
-    "The workbook needs too much memory or time to open here. Delete any stray cells far from the "
-    'table, or save the sheet as "CSV UTF-8" and upload that.'
-)
+REFUSED = 200  # the exit status that comes with a message for the user
 
 
 async def write_sheet_confined(book: IO[bytes], out: IO[bytes], options: Options) -> None:
@@ -50,8 +46,9 @@ async def write_sheet_confined(book: IO[bytes], out: IO[bytes], options: Options
             child.kill()
         await child.wait()
     if child.returncode == REFUSED:
-        problem, no_room = json.loads(message.splitlines()[-1])
-        raise OSError(no_room, problem) if no_room else FileError(problem)
+        raise FileError(json.loads(message.splitlines()[-1]))
+    if child.returncode == errno.ENOSPC:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
     if child.returncode:
         raise FileError(TOO_LARGE, too_large=True)
 
@@ -73,7 +70,7 @@ def _convert(options: Options) -> None:
     with suppress(zipfile.BadZipFile), zipfile.ZipFile(book) as archive:
         parts = (part for part in archive.infolist() if part.filename.endswith(".xml"))
         if sum(part.file_size for part in parts) > UNZIPPED_BYTES:
-            sys.exit(1)
+            raise FileError(TOO_LARGE, too_large=True)
     write_sheet(book, out, options, one_line_rows=True)
     out.flush()
 
@@ -81,8 +78,8 @@ def _convert(options: Options) -> None:
 if __name__ == "__main__":
     try:
         _convert(Options(**json.loads(sys.argv[1])))
-    except (FileError, OSError) as error:
-        if isinstance(error, OSError) and error.errno != errno.ENOSPC:
-            raise
-        print(json.dumps([str(error), getattr(error, "errno", None)]), file=sys.stderr, flush=True)
-        os._exit(REFUSED)  # with no second try at writing to a full disk
+    except FileError as error:
+        print(json.dumps(str(error)), file=sys.stderr)
+        sys.exit(1 if error.too_large else REFUSED)
+    except OSError as error:
+        os._exit(error.errno or 1)  # with no second try at writing

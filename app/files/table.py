@@ -8,7 +8,7 @@ from typing import IO, Any
 
 from ..quoting import quoted
 from .columns import CONTEXT, CellType, Column
-from .errors import BadCell, FileError
+from .errors import BadCell, FileError, MissingColumn
 from .header import NO_COLUMN, Header, every_column, find_header, headed, locate, missing_column
 from .numbers import Counts, Numbers, is_figure, is_flag
 from .options import Options
@@ -115,7 +115,13 @@ class Table:
     def require(self, *names: str) -> None:
         """Refuse a file that has none of these columns."""
         if self.found.keys().isdisjoint(names):
-            raise missing_column(self.header, names)
+            misfit = next((self.misfits[name] for name in names if name in self.misfits), None)
+            why = (
+                f" The cells under {quoted(misfit)} are not dates like 2026-03-31."
+                if misfit
+                else ""
+            )
+            raise MissingColumn(f"{missing_column(self.header, names)}{why}")
 
     def extended_header(self, headings: Iterable[str]) -> str:
         """The header as it stands in the file, with more headings after it."""

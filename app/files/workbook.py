@@ -18,6 +18,10 @@ SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx and .ods; .xls
 LONGEST_NOTE = 50
 EXACT_BELOW = 1e15  # A spreadsheet keeps 15 digits.
 SIGNED_DIGITS = re.compile(r"[-+][\d\s().,-]*")  # An amount or a phone number: nothing to run.
+TOO_LARGE = (
+    "The workbook needs too much memory or time to open. Delete any stray cells far from the "
+    'table, or save the sheet as "CSV UTF-8" and use that.'
+)
 
 
 def is_workbook(source: IO[bytes]) -> bool:
@@ -35,6 +39,8 @@ def write_sheet(book: IO[bytes], out: IO[bytes], options: Options, *, one_line_r
         with CalamineWorkbook.from_filelike(book) as workbook:
             sheet = _choose_sheet(workbook, options.sheet)
     except CalamineError as error:
+        if "limit exceeded" in str(error):
+            raise FileError(TOO_LARGE, too_large=True) from None
         problem = f"The workbook cannot be opened ({error})."
         raise FileError(f"{problem} Save it again as .xlsx, with no password.") from None
     # Midnight comes back as a bare date, which would mean the end of that day.

@@ -62,6 +62,28 @@ def test_counts_and_flags():
         assert "is not a count" in refusal(read_cells, "count", cell)
 
 
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ('x,y\n"2,000",--', (2000, None)),
+        ("x;y\n2.000;1.200", (2000, 1200)),
+        ('x,y\n20000,"1,200"', (20000, 1200)),
+        ('x,y\n"2,000",2.500', (2000, 2.5)),
+        ("x;y\n2.000;2,500", (2000, 2.5)),
+        ("x,y\n500.000,1\n1000.000,1", (500, 1)),
+        ("x,y\n20000,2.500", None),
+        ("x;y\n20000;2,500", None),
+        ("x,y\n2.000,2.5", None),
+    ],
+)
+def test_counts_show_each_other_what_a_mark_means(rows, expected):
+    columns = [Column("x", "count"), Column("y", "credit")]
+    if expected:
+        assert read(rows, columns)[0][1:] == expected
+    else:
+        assert "option decimal" in refusal(read, rows, columns)
+
+
 def microseconds(text):
     return round(datetime.fromisoformat(text).timestamp() * 1e6)
 
@@ -107,7 +129,8 @@ def test_times(cell):
     ],
 )
 def test_a_bare_date_is_the_end_of_its_day(cell, options, expected):
-    assert read_cells("time", cell, **options) == [(microseconds(expected), True)]
+    in_utc = microseconds(f"{expected[:26]}Z")
+    assert read_cells("time", cell, **options) == [(microseconds(expected), in_utc)]
 
 
 def test_times_on_the_days_that_the_clocks_change():

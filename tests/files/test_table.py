@@ -26,6 +26,8 @@ SAME_AS_CLEAN = {
     "index": ",visitor,value\n0,José,1.5\n1,ann,0\n",
     "other columns": 'note,value,note,visitor\n"a,\nb",1.5,,José\n5" disk,FALSE,x,ann\n',
     "short rows": "visitor,value,note\nJosé,1.5\nann,0,x\n",
+    "totals": CLEAN + "Total,1.5\nGrand total:,1.5\n",
+    "footer": CLEAN + "\nMade by the shop,\n© 2026",
     "joined files": "visitor,value\nJosé,1.5\nvisitor,value\nann,0\n",
 }
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
@@ -64,8 +66,6 @@ def test_lines_are_the_files_own():
         ("visitor,value,Value\nann,1,2\n", "Line 1: 'value', 'Value' could each be value"),
         ("visitor,value\nann,1\nbob,1,5\n", "Line 3: '5' lies beyond the header's 2"),
         ("visitor,value,\nann,1,5\n", "Line 2: '5' lies beyond"),
-        ("visitor,value\nann,1\nTotal,1\n", "Line 3: 'Total' starts a row of totals"),
-        ("shop,visitor,value\n,ann,1\n,Grand total:,1\n", "Line 3: 'Grand total:' starts a row"),
         ('visitor,note\nann,"oops\nbob,x\n', "Line 2: a quote"),
         ('visitor,note\nann,"oops\nbob,"x"\n', "Line 2: a quote"),
         ("visitor,value,id\nann,12.5,1\nbob,1", "Line 3: the file ends after 2 of this row's 3"),
@@ -107,6 +107,9 @@ def test_columns_point_to_the_files_headings():
         ({"timezone": "Europe"}, "IANA"),
         ({"timezone": "../x"}, "IANA"),
         ({"decimal": ";"}, "option decimal"),
+        ({"where": "click"}, "event:click"),
+        ({"where": "event:click"}, "one column headed 'event'"),
+        ({"at": "soon"}, "The option at, 'soon', is not a date"),
     ],
 )
 def test_bad_options_are_explained(options, message):
@@ -118,6 +121,28 @@ def test_synonyms_serve_only_when_there_is_no_doubt():
     assert read("arm,ad,successes,clicks\na,b,1,2\n", OBSERVATION_COLUMNS) == [(2, "a", 1)]
     message = refusal(read, "ad,clicks,conversions\na,2,1\n", OBSERVATION_COLUMNS)
     assert "columns=successes:HEADING" in message
+
+
+def test_a_lone_cell_after_a_gap_is_a_row_if_it_may_be_an_id():
+    assert read("visitor,note\nann,x\n\nbob,\n", REWARD_COLUMNS) == [(2, "ann"), (4, "bob")]
+    assert read("visitor\nann\n\nBob Lee\n", REWARD_COLUMNS) == [(2, "ann"), (4, "Bob Lee")]
+
+
+def test_a_footer_is_known_at_the_start_of_a_chunk():
+    content = "visitor,value\n" + "a,1\n" * 1999 + ",\nThe end,\n"
+    assert len(read(content, REWARD_COLUMNS)) == 1999
+
+
+def test_where_takes_any_value_of_one_heading_and_all_headings():
+    content = "id,Event Type,Shop\n1,Click,x\n2,open,x\n3,tap,x\n4,click,y\n"
+    found = read(content, REWARD_COLUMNS, where="event_type:click,event_type:TAP, shop: x")
+    assert found == [(2, "1"), (4, "3")]
+
+
+def test_a_guess_can_be_turned_off_and_gives_way_to_one_that_fits():
+    content = "ID,Ad,Day,Date\n7,a,Monday,1970-01-01\n"
+    end = 86_400 * 10**6 - 1
+    assert read(content, OBSERVATION_COLUMNS, columns="id:-") == [(2, "a", (end, end))]
 
 
 def test_a_caller_can_see_and_demand_columns():
@@ -134,6 +159,7 @@ def test_a_caller_can_see_and_demand_columns():
         "Clicks, by user\n\n,A,B,C\n0,TRUE,FALSE,TRUE\n1,0,0,1.0\n",
         "Unnamed: 0\tA\tB\tC\n0\t1\t0\t1\n1\t0\t0\t1\n",
         "User ID,A,B,C\nu7,1,0,1\nu8,0,0,1\n",
+        ",A,B,C\n0,1,0,1\n1,0,0,1\nSum,1,0,2\n",
         "0,1,2\n1,0,1\n0,0,1\n",
     ],
 )
@@ -149,7 +175,6 @@ def test_every_column_can_be_read_as_one_kind(content):
         ("A,A\n0,1\n", "Line 1: 2 columns are headed 'A'"),
         ("A,B\nx,y\n0,1\n", "Line 2: 'x' under 'A'"),
         ("A,B\n1,1\n1,0\n2,1\n", "Line 4: '2' under 'A' is not 0, 1"),
-        (",A,B\n0,1,0\n1,0,1\nSum,1,1\n", "Line 4: 'Sum' starts a row of totals"),
     ],
 )
 def test_faults_in_a_table_of_flags(content, message):

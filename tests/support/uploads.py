@@ -24,3 +24,7 @@ def tally(receipt):
 
 def tokens(api, count, **fields):
     return [choice["decision"] for choice in api.select_many(count, **fields)]
+
+
+def counts(api):
+    return {name: (arm["impressions"], arm["successes"]) for name, arm in api.arms().items()}

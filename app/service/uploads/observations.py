@@ -12,43 +12,47 @@ from ...store.engine.transaction import Transaction
 from ...store.queries import observations
 from ...store.queries.counters import CounterUpdate
 from ...store.queries.labels import save_labels
-from ...store.queries.observations import ArmRef, ObservationRef, Observed
+from ...store.queries.observations import ArmRef, Observed
 from ..experiments.features import Encoded, NewLabel, StoredLabels
 from ..experiments.state import Experiment
 from ..rewards.record import Status
 from ..rewards.validate import check_not_future
 from ..schemas.errors import Problem, invalid, unknown_experiment
+from .observation_keys import Keys, Known
 
 MOST_IMPRESSIONS = 10**15  # of one arm: floats count exactly to nine times this
 RESTATEMENTS_REMEMBERED = 500_000
 
 
-class Split(NamedTuple):
-    """How a file divides one arm's traffic at one time.
+class SentObservation(NamedTuple):
+    """An observation as it was sent, in JSON or as rows of a file."""
 
-    The same report may come again with more or fewer of its columns read as features. Its rows
-    then have other keys, so a row of the log with no impressions notes the first file's features.
-    """
-
-    whole: str  # the key of a row with no context
-    note: str
-    features: int  # a hash of their names, or 0 if there are none
+    id: str | None
+    arm: str
+    impressions: int | None
+    successes: int | None
+    value: float | None
+    at: int | None
+    day: int  # the end in UTC of a bare date, or 0
+    replace: bool
+    context: Any
+    from_file: bool
+    dated: bool = False  # the id names the row only together with its time
+    divided: bool = False  # and with its context
+    unrounded: float | None = None  # the successes, if they had a fraction
 
 
 class Observation(NamedTuple):
     experiment: Experiment
-    key: str
+    keys: Keys
     arm: int
     at: int | None
     impressions: int
     value: float  # the successes, when rewards are binary
+    unrounded: float | None
     replace: bool
     encoded: Encoded
-    split: Split | None
-
-    def related_keys(self) -> tuple[str, ...]:
-        """Of the stored rows that decide its outcome."""
-        return (self.key, self.split.whole, self.split.note) if self.split else (self.key,)
+    features: int  # a hash of the names of those by which its file divides it, or 0
 
 
 class ObservationValidator:
@@ -59,17 +63,17 @@ class ObservationValidator:
         self._restated: dict[int, int] = {}
 
     def __call__(self, row: Sequence[Any], now: int) -> Observation:
-        observation = _observation(self._experiment, row, now, self._labels)
+        observation = _observation(self._experiment, SentObservation(*row), now, self._labels)
         if observation.replace:
             self._check_restated_once(observation)
         return observation
 
     def _check_restated_once(self, row: Observation) -> None:
-        """In a report split by device, a day's last row must not quietly replace the others."""
+        """Where rows differ only in their numbers, the last must not quietly replace the others."""
         if len(self._restated) > RESTATEMENTS_REMEMBERED:
             self._restated.clear()
         numbers = hash((row.arm, row.impressions, row.value.hex()))
-        if self._restated.setdefault(hash(row.key), numbers) != numbers:
+        if self._restated.setdefault(hash(row.keys.own), numbers) != numbers:
             raise Problem(
                 "conflict",
                 "id: an earlier row here gives other numbers for this id, or this arm and time. "
@@ -78,27 +82,30 @@ class ObservationValidator:
 
 
 def _observation(
-    experiment: Experiment, row: Sequence[Any], now: int, labels: StoredLabels
+    experiment: Experiment, row: SentObservation, now: int, labels: StoredLabels
 ) -> Observation:
-    id, name, impressions, successes, value, at, whole_day, replace, context, from_file = row
+    id, name, impressions, successes, value, at, day, replace, context, *_ = row
     arm = experiment.position_of(name, "arm")
     if id is None and at is None:
         raise invalid("id: an observation needs id or at, so that a repeat counts once.")
     if at is not None:
-        check_not_future(at, whole_day, now)
+        check_not_future(at, bool(day), now)
     if at is not None and at < 0:
         raise invalid("at: is before 1970. Correct it.")
     try:
         impressions, value = experiment.kind.observed(impressions, successes, value)
     except ValueError as error:
         raise invalid(str(error).format(experiment.name)) from None
-    encoder, key, split = experiment.encoder, f"@{arm} {at}" if id is None else f"#{id}", None
+    encoder, divided = experiment.encoder, id is None or row.divided
     encoded = encoder.unknown if context is None else encoder.encode(context, labels, strict=True)
-    if id is None and from_file and experiment.layouts:
-        split = Split(key, f"?{arm} {at}", crc32(" ".join(sorted(context or ())).encode()))
-    if id is None and encoded.packed:
-        key += f" {encoder.digest(encoded)}"
-    return Observation(experiment, key, arm, at, impressions, value, replace, encoded, split)
+    timed = None if at is None else f"@{arm} {day or at}" if id is None else f"+{day or at} {id}"
+    part = f"&{encoder.digest(encoded)} {timed}" if timed and divided and encoded.packed else None
+    note = f"?{timed}" if timed and row.from_file and experiment.layouts else None
+    keys = Keys(experiment.id, timed, id and f"#{id}", part, note, at or 0, day, row.dated)
+    features = crc32(" ".join(sorted(context)).encode()) if note and divided and context else 0
+    return Observation(
+        experiment, keys, arm, at, impressions, value, row.unrounded, replace, encoded, features
+    )
 
 
 class ObservationRecorder:
@@ -111,13 +118,10 @@ class ObservationRecorder:
         self._transaction = transaction
         self._kinds = {row.experiment.id: row.experiment.kind for row in rows}
         self._alive = self._counters.load((id, self._now) for id in self._kinds)
-        self._stored: dict[ObservationRef, Observed] = {}
-        self._changed: dict[ObservationRef, Observed] = {}
         sources = [transaction, dry_run] if dry_run else [transaction]
+        self._known = known = Known(sources, [row.keys for row in rows])
+        self._stored, self._changed = known.stored, known.changed
         self._new_labels: list[NewLabel] = []
-        refs = {(row.experiment.id, key) for row in rows for key in row.related_keys()}
-        for source in sources:
-            self._stored |= observations.find(source, list(refs))
         arms = {(row.experiment.id, row.arm) for row in rows}
         arms.update((row.experiment, row.arm) for row in self._stored.values())
         self._impressions: Counter[ArmRef] = Counter(
@@ -126,13 +130,14 @@ class ObservationRecorder:
         self.outcomes = list(map(self._outcome, rows))
 
     def _outcome(self, row: Observation) -> Status | Problem:
-        experiment, key, arm, at, impressions, value, replace, encoded, split = row
+        experiment, keys, arm, at, impressions, value, _, replace, encoded, features = row
         if experiment.id not in self._alive:
             return unknown_experiment(experiment.name)
-        if split and (outcome := self._split_before(row, split)):
+        whole = self._known.whole(keys, (arm, impressions, value))
+        if keys.note and (outcome := self._divided_before(row, whole)):
             return outcome
-        ref, old = (experiment.id, key), self._find(experiment, key)
-        if old and (old.arm, old.impressions, old.value) == (arm, impressions, value):
+        old = self._known.find(keys, keys.part) if keys.part else whole
+        if old and _repeats(row, old):
             return "duplicate"
         if old and not replace:
             return _conflict(experiment, old)
@@ -144,27 +149,26 @@ class ObservationRecorder:
             self._impressions[experiment.id, old.arm] -= old.impressions
         # Today's bare date lies ahead, where its period would swallow the day's decisions.
         at = (old.at if old else self._now) if at is None else min(at, self._now)
-        self._changed[ref] = Observed(
+        key = old.key if old else self._known.new_key(keys)
+        self._changed[experiment.id, key] = Observed(
             experiment.id, key, arm, at, impressions, value, encoded.packed
         )
         self._new_labels += encoded.new_labels
-        if split and split.features and not self._find(experiment, split.note):
-            note = Observed(experiment.id, split.note, arm, at, 0, split.features)
-            self._changed[experiment.id, split.note] = note
+        if keys.note and features and not self._known.find(keys, keys.note):
+            note = Observed(experiment.id, keys.note, arm, at, 0, features)
+            self._changed[experiment.id, keys.note] = note
         return "counted"
 
-    def _find(self, experiment: Experiment, key: str) -> Observed | None:
-        return self._changed.get((experiment.id, key)) or self._stored.get((experiment.id, key))
+    def _divided_before(self, row: Observation, whole: Observed | None) -> Status | Problem | None:
+        """The outcome of a row whose traffic an earlier file divided by other features.
 
-    def _split_before(self, row: Observation, split: Split) -> Status | Problem | None:
-        """The outcome of a row whose arm and time an earlier file divided in another way."""
-        note, whole = (
-            self._find(row.experiment, split.note),
-            self._find(row.experiment, split.whole),
-        )
-        if split.features == (note.value if note else 0) or not (note or whole):
+        The same report may come again with more or fewer of its columns read as features. Its
+        rows then have other keys, so the first file's features are noted in the log.
+        """
+        note = self._known.find(row.keys, row.keys.note)
+        if row.features == (note.value if note else 0) or not (note or whole):
             return None
-        if whole and not note and (whole.impressions, whole.value) == (row.impressions, row.value):
+        if whole and not note and _repeats(row, whole):
             return "duplicate"
         return Problem(
             "conflict",
@@ -201,9 +205,17 @@ class ObservationRecorder:
         self._counters.add_hits(kind, *cell, kind.counted(value), sign * times)
 
 
+def _repeats(row: Observation, old: Observed) -> bool:
+    """A fraction may have been rounded the other way, in a file with other rows."""
+    near = row.unrounded is not None and not row.replace and abs(old.value - row.unrounded) < 1
+    return (old.arm, old.impressions) == (row.arm, row.impressions) and (
+        near or old.value == row.value
+    )
+
+
 def _conflict(experiment: Experiment, old: Observed) -> Problem:
     held = experiment.kind.describe(old.impressions, old.value)
-    field, same = ("id", "this id") if old.key[0] == "#" else ("at", "this time")
+    field, same = ("id", "this id") if old.key[0] in "#+" else ("at", "this time")
     return Problem(
         "conflict",
         f"{field}: {quoted(experiment.arms[old.arm].name)} already has {held} for {same}. To "

@@ -23,6 +23,7 @@ class Receipt(TypedDict):
     """`problems` lists the first 100 rejected rows, by a file's lines or, in JSON, from 1.
 
     `ignored`, if there are any, counts rows of visitors who were served without a decision.
+    `skipped` has the lines of a file's first 100 totals, footers and further lines of an order.
     `note` warns of a reading that may not be the one meant.
     """
 
@@ -32,6 +33,7 @@ class Receipt(TypedDict):
     rejected: int
     by_code: dict[str, int]
     problems: list[RowProblem]
+    skipped: NotRequired[list[int]]
     note: NotRequired[str]
 
 

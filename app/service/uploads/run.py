@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice, pairwise
+from itertools import compress, islice, pairwise
 from time import perf_counter
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
 from ...monitoring import REWARDS
 from ...store.engine.session import Session
@@ -25,8 +25,9 @@ from ..runtime.yielding import yield_to_others
 from ..schemas.errors import NotKnownHere, Problem, invalid
 from ..schemas.validation import Spec
 from .observations import ObservationRecorder, ObservationValidator
+from .preview import Preview
 from .receipts import Receipt, Tally
-from .spool import Numbered, RowBlock, Spool, scratch_file
+from .spool import Numbered, RowBlock, Sorter, Spool, scratch_file
 
 __all__ = ["Receipt", "UploadOptions", "UploadType", "upload"]
 
@@ -52,6 +53,12 @@ class UploadOptions(Spec):
     """A file's decimal mark: `.` or `,`."""
     encoding: str | None = None
     """A file's encoding, as in `windows-1250`, unless it is UTF-8, UTF-16 or Windows-1252."""
+    sheet: str | None = None
+    """The sheet to read, if a workbook has several."""
+    where: str | None = None
+    """Which of a file's rows to read, as in `event:click`."""
+    at: str | None = None
+    """The date or time of a file that has none, as in `2026-06-30`."""
     replace: bool = False
     """Every row is a correction. Its value is the new total, not the amount refunded."""
     dry_run: bool = False
@@ -75,7 +82,11 @@ async def named_experiment(
 
 
 async def upload(
-    service: Service, parts: Iterable[RowBlock], options: UploadOptions, upload_type: UploadType
+    service: Service,
+    parts: Iterable[RowBlock],
+    options: UploadOptions,
+    upload_type: UploadType,
+    preview: Preview | None = None,
 ) -> Receipt:
     """If reading `parts` fails, nothing is applied."""
     experiment = await named_experiment(service, options, upload_type)
@@ -87,8 +98,8 @@ async def upload(
         scratch_file(service.settings) as file,
         open_dry_run_log() if options.dry_run else nullcontext() as dry_run,
     ):
-        rows = await _spooled(Spool(file), parts, upload_type)
-        run = _Run(service, method, dry_run)
+        rows = await _spooled(file, parts, upload_type)
+        run = _Run(service, method, dry_run, preview)
         try:
             await run.apply(rows)
         finally:
@@ -109,13 +120,13 @@ async def upload(
 
 
 async def _spooled(
-    spool: Spool, parts: Iterable[RowBlock], upload_type: UploadType
+    file: IO[bytes], parts: Iterable[RowBlock], upload_type: UploadType
 ) -> Iterator[Numbered]:
     """Rewards in a scattered order are sorted, or each would cost a page written to the disk.
 
     That changes no outcome if each row names its decision and no id ties it to another row.
     """
-    sample, sortable = [], upload_type == "rewards"
+    spool, sample, sortable = Spool(file), [], upload_type == "rewards"
     for rows in parts:
         if rows.numbers:
             spool.add(rows)
@@ -125,14 +136,22 @@ async def _spooled(
                 sample.append(fields["decision"][0])
         await yield_to_others()
     scattered = sortable and sum(a > b for a, b in pairwise(sample)) > len(sample) / 4
-    return await spool.by_first_field() if scattered else spool.in_order()
+    if not scattered:
+        return iter(spool)
+    sorter, remaining = Sorter(file), iter(spool)
+    while part := [(row[0], number, row) for number, row in islice(remaining, MOST_SLICE)]:
+        sorter.add(part)
+        await yield_to_others()
+    return (row[1:] for row in sorter)
 
 
 class _Run:
-    def __init__(self, service: Service, method: Method, dry_run: Session | None) -> None:
+    def __init__(
+        self, service: Service, method: Method, dry_run: Session | None, preview: Preview | None
+    ) -> None:
         self._service, self._method, self._dry_run = service, method, dry_run
         self._lookup, self.tried_corrections = Lookup(service.writer), False
-        self._size = FIRST_SLICE
+        self._size, self._preview = FIRST_SLICE, preview
         self.tally = Tally()
         self.touched: set[Experiment] = set()
 
@@ -150,6 +169,8 @@ class _Run:
         outcomes = await (
             self._try_out(sound, self._dry_run) if self._dry_run else self._write(sound)
         )
+        if self._preview:
+            self._preview.see_counted(compress(sound, (each == "counted" for each in outcomes)))
         if len(sound) == len(rows):
             return outcomes
         judged = iter(outcomes)

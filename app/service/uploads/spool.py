@@ -1,23 +1,22 @@
 """Holding an upload on disk, so that it is checked whole before any of it is applied."""
 
 import marshal
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from heapq import merge
-from itertools import chain, islice
+from itertools import chain
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, NamedTuple
 
 from ...files import FileError, zipped
 from ...settings import Settings
-from ..runtime.yielding import yield_to_others
 from ..schemas.errors import Problem, storage_problem, too_large
 from ..schemas.fields import MIB
 
 RUN, BLOCK = 10_000, 100
 
 Numbered = tuple[int, tuple[Any, ...]]
-Place = tuple[int, int]
+Place = tuple[int, int]  # start and length
 
 
 class RowBlock(NamedTuple):
@@ -53,38 +52,50 @@ def unzipped(file: IO[bytes], spare: IO[bytes], limit: int) -> IO[bytes]:
     return body
 
 
-class Spool:
+class _Scratch:
     def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._end = file, 0
+        self._file = file
+
+    def _write(self, value: Any) -> Place:
+        start = self._file.seek(0, 2)
+        return start, self._file.write(marshal.dumps(value))
+
+    def _read(self, place: Place) -> Any:
+        self._file.seek(place[0])
+        return marshal.loads(self._file.read(place[1]))
+
+
+class Spool(_Scratch):
+    """Gives rows back in the order in which they came."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__(file)
         self._parts: list[Place] = []
 
     def add(self, rows: RowBlock) -> None:
         self._parts.append(self._write(tuple(rows)))
 
-    def in_order(self) -> Iterator[Numbered]:
+    def __iter__(self) -> Iterator[Numbered]:
         parts = map(self._read, self._parts)
         return chain.from_iterable(
             zip(numbers, zip(*columns, strict=True), strict=True) for numbers, columns in parts
         )
 
-    async def by_first_field(self) -> Iterator[Numbered]:
-        """A stable merge sort on disk, which holds one run, and then one block of each."""
-        rows, runs = self.in_order(), []
-        while run := sorted(islice(rows, RUN), key=_first_field):
-            await yield_to_others()
-            runs.append([self._write(run[i : i + BLOCK]) for i in range(0, len(run), BLOCK)])
-            await yield_to_others()
-        return merge(*(chain.from_iterable(map(self._read, run)) for run in runs), key=_first_field)
 
-    def _write(self, value: Any) -> Place:
-        start = self._file.seek(self._end)
-        self._end += self._file.write(marshal.dumps(value))
-        return start, self._end
+class Sorter(_Scratch):
+    """A merge sort of tuples on disk, which holds one run, and then one block of each."""
 
-    def _read(self, place: Place) -> Any:
-        start = self._file.seek(place[0])
-        return marshal.loads(self._file.read(place[1] - start))
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__(file)
+        self._run: list[Any] = []
+        self._runs: list[list[Place]] = []
 
+    def add(self, rows: Iterable[tuple[Any, ...]]) -> None:
+        self._run += rows
+        if len(self._run) >= RUN:
+            run, self._run = sorted(self._run), []
+            self._runs.append([self._write(run[i : i + BLOCK]) for i in range(0, len(run), BLOCK)])
 
-def _first_field(row: Numbered) -> Any:
-    return row[1][0]
+    def __iter__(self) -> Iterator[Any]:
+        runs = (chain.from_iterable(map(self._read, run)) for run in self._runs)
+        return merge(*runs, sorted(self._run))

@@ -1,10 +1,12 @@
 """The log of observations: traffic that was served elsewhere."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from sqlalchemy import Select, Subquery, Text, and_, column, func, select
 
 from ..engine.session import Session
-from ..engine.statements import insert, matching
+from ..engine.statements import insert, lookup, matching
 from ..tables import counters, observations
 
 ObservationRef = tuple[int, str]
@@ -24,6 +26,20 @@ class Observed(NamedTuple):
 
 _COLUMNS = [observations.c[name] for name in Observed._fields]
 _BY_KEY = matching(list(observations.primary_key), _COLUMNS)
+
+
+def _day_ends(given: Subquery) -> Select[*tuple[Any, ...]]:
+    c = observations.c
+    within = and_(c.experiment == given.c.experiment, c.key.between(given.c.low, given.c.high))
+    ends_a_second = func.substr(c.key, func.length(c.key) - 5) == "999999"
+    return (
+        select(given.c.low, *_COLUMNS).join_from(given, observations, within).where(ends_a_second)
+    )
+
+
+_DAY_ENDS = lookup(
+    [observations.c.experiment, column("low", Text), column("high", Text)], _day_ends
+)
 _SAVE = insert(
     observations,
     Observed._fields,
@@ -38,6 +54,13 @@ _SET_IMPRESSIONS = insert(
 def find(session: Session, keys: Iterable[ObservationRef]) -> dict[ObservationRef, Observed]:
     found = map(Observed._make, session.fetch(_BY_KEY, list(keys)))
     return {(row.experiment, row.key): row for row in found}
+
+
+def find_day_ends(
+    session: Session, ranges: Iterable[tuple[int, str, str]]
+) -> list[tuple[str, Observed]]:
+    """The rows in each range of keys that end as a day's last microsecond does, by its start."""
+    return [(low, Observed(*row)) for low, *row in session.fetch(_DAY_ENDS, list(ranges))]
 
 
 def save(session: Session, changed: Iterable[Observed]) -> None:

@@ -5,17 +5,13 @@ import pytest
 
 from tests.support.api import AWKWARD_NAMES, ok, refused
 from tests.support.commands import assert_adds_up
-from tests.support.uploads import OBSERVATIONS, lines, send, tally, upload
+from tests.support.uploads import OBSERVATIONS, counts, lines, send, tally, upload
 
 HEADER = "Date,Ad,Impressions,Clicks"
 
 
 def observe(api, *rows, **options):
     return ok(api.post(OBSERVATIONS, json={"observations": rows}, params=options))
-
-
-def counts(api):
-    return {name: (arm["impressions"], arm["successes"]) for name, arm in api.arms().items()}
 
 
 def periods(api):
@@ -49,7 +45,7 @@ def test_arms_are_compared_within_their_days(api):
     assert api.report()["leader"] == "b"
 
 
-def test_a_report_split_by_device_is_not_reduced_to_its_last_row(api):
+def test_rows_that_differ_only_in_numbers_are_not_reduced_to_the_last(api):
     api.create()
     report = lines(HEADER, "2026-06-01,a,900,90", "2026-06-01,a,100,5")
     for replace in (False, True):
@@ -94,7 +90,7 @@ def test_malformed_observations_are_refused_whole(api):
         ("ad,impressions,clicks\na,1,1\n", "'at' or 'id'"),
         ("date,ad,clicks\n2026-06-01,a,1\n", "'impressions'"),
         (lines(HEADER, "2026-06-01,a,-1,0"), "not a count"),
-        (lines(HEADER, "2026-06-01,a,5,1", "Total,,5,1"), "Line 3"),
+        (lines(HEADER, "2026-06-01,a,5,1", "2026-06-01,,4,1"), "Line 3"),
     ]:
         refused(send(api, content, OBSERVATIONS), 422, "invalid_file", words)
     refused(send(api, HEADER, "/experiments/none/observations"), 404, "unknown_experiment")

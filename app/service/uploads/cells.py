@@ -1,0 +1,53 @@
+"""Holding a file's cells to the limits that JSON's fields have."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ...files import Chunk, FileError, Moment, Table
+from ...files.errors import MissingColumn
+from ...quoting import quoted
+from ..schemas.fields import LARGEST, LONGEST_TEXT, checked_amount, checked_text
+
+
+@contextmanager
+def because(reason: str) -> Iterator[None]:
+    try:
+        yield
+    except MissingColumn as error:
+        raise FileError(f"{error} {reason}".strip()) from None
+
+
+def require(table: Table, reason: str, *names: str) -> None:
+    with because(reason):
+        table.require(*names)
+
+
+def texts(table: Table, chunk: Chunk, name: str) -> list[Any]:
+    if max(map(len, filter(None, chunk[name])), default=0) > LONGEST_TEXT:
+        each(table, chunk, name, checked_text, chunk[name])
+    return chunk[name]
+
+
+def amounts(table: Table, chunk: Chunk, name: str) -> list[Any]:
+    if max(map(abs, filter(None, chunk[name])), default=0) > LARGEST:
+        each(table, chunk, name, checked_amount, chunk[name])
+    return chunk[name]
+
+
+def times(table: Table, chunk: Chunk, default: Moment | None) -> tuple[list[Any], list[Any]]:
+    moments = chunk["at"] if "at" in table.found else [default] * len(chunk)
+    return [m and m[0] for m in moments], [m[1] if m else 0 for m in moments]
+
+
+def each(
+    table: Table, chunk: Chunk, name: str, check: Callable[[Any], Any], cells: list[Any]
+) -> list[Any]:
+    checked = []
+    try:
+        for cell in cells:
+            checked.append(None if cell is None else check(cell))
+    except ValueError as error:
+        problem = f"the cell under {quoted(table.found[name])} {error}."
+        raise FileError(problem, chunk.lines[len(checked)]) from None
+    return checked
