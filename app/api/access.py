@@ -21,6 +21,7 @@ def admit(call: Call, role: Role, allows_keyless: bool) -> None:
             raise Problem("unauthorized", "Authorization: write the word Bearer before the key.")
         call.key = call.service.keyring.find(digest(secret.strip()), WRONG_KEY)
         call.key.require(role)
+        call.service = call.service.acting_for(call.key)
     elif allows_keyless and b"origin" in call.headers:
         if listed_origin(call) is None:
             raise keyless.origin_refused(call.headers[b"origin"].decode("latin-1"))

@@ -51,9 +51,8 @@ async def select_for_page(
     async def select(item: Any) -> Choice | Slate:
         nonlocal room
         call = item if type(item) is SelectCall else SlateCall.from_values(item)
-        named = service.catalog.by_name
         experiment = await service.find(
-            lambda: keyless.check_origin(caller, named.get(call.experiment))
+            lambda: keyless.check_origin(caller, service.catalog.get(call.experiment))
         )
         # Judged before anything is recorded, and so by the largest arms.
         sizes = nlargest(_choices_asked(item), (arm.size for arm in experiment.arms))

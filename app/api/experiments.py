@@ -1,11 +1,13 @@
 """Managing experiments and their arms, and reading their results."""
 
 import asyncio
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import urlencode
 
-from fastapi import Path, Query
+from fastapi import Path, Query, Response
+from pydantic_core import to_json
 from starlette.convertors import PathConvertor, register_url_convertor
+from typing_extensions import TypedDict
 
 from ..service.experiments import editing, views
 from ..service.experiments.views import ArmView, ExperimentList, ExperimentView
@@ -14,10 +16,12 @@ from ..service.schemas.fields import MIB
 from ..service.schemas.specs import (
     ArmPatch,
     ArmSpec,
+    DryRun,
     ExperimentPatch,
     ExperimentSpec,
     Page,
     ReportQuery,
+    WholeExperiment,
 )
 from .call import Caller
 from .endpoint import Endpoints
@@ -62,7 +66,8 @@ async def create_experiment(call: Caller, body: ExperimentSpec) -> ExperimentVie
 async def list_experiments(call: Caller, query: Annotated[Page, Query()]) -> ExperimentList:
     """List experiments by name, without their arms."""
     experiments, last = views.page_of(call.service.catalog, query)
-    more = last and f"/experiments?{urlencode({'after': last, 'limit': query.limit})}"
+    asked = query.model_dump(exclude_defaults=True) | {"after": last, "limit": query.limit}
+    more = last and f"/experiments?{urlencode(asked)}"
     return {"items": [views.overview(experiment) for experiment in experiments], "next": more}
 
 
@@ -81,6 +86,33 @@ async def change_experiment(
     No change resets a count.
     """
     return views.experiment_view(await editing.change_experiment(call.service, name, body))
+
+
+class Change(TypedDict):
+    kind: str
+    text: str
+    before: Any
+    after: Any
+
+
+class Changes(TypedDict):
+    changes: list[Change]
+
+
+@endpoints.add("PUT", "/experiments/{name}", "edit", max_body=16 * MIB, examples={"Ads": ADS})
+async def put_experiment(
+    call: Caller, name: NameInPath, query: Annotated[DryRun, Query()], body: WholeExperiment
+) -> ExperimentView | Changes:
+    """Create an experiment, or bring it in line with a file.
+
+    All of it is applied, or none. Fields and arms that are left out stay as they are.
+    """
+    draft = await editing.put_experiment(call.service, name, body, query.dry_run)
+    if query.dry_run:
+        listed = ((e.kind, e.text, e.before, e.after) for e in draft.entries)
+        return {"changes": [Change(kind=k, text=t, before=b, after=a) for k, t, b, a in listed]}
+    view = views.experiment_view(call.service.catalog.named(name))
+    return Response(to_json(view), 201, media_type="application/json") if draft.is_new else view  # type: ignore[return-value]
 
 
 @endpoints.add("DELETE", "/experiments/{name}", "admin", status=204)
@@ -119,7 +151,8 @@ async def report(call: Caller, name: NameInPath, query: Annotated[ReportQuery, Q
     experiment = await call.service.experiment(name)
     findings = await call.service.reports.findings(experiment)
     unrecorded = await call.service.unrecorded.read(experiment.id)
-    view = await asyncio.to_thread(report_view, experiment, findings, unrecorded)
+    beside = await call.service.reports.beside(experiment)
+    view = await asyncio.to_thread(report_view, experiment, findings, beside, unrecorded)
     if query.by is not None:
         view["segments"] = await call.service.reports.segments(experiment, findings, query.by)
     return view

@@ -25,12 +25,20 @@ class Sampler(Protocol):
         """Count a decision that was just made and has no reward yet."""
 
 
-def choose(sampler: Sampler, rng: Rng, arms: Arms, explore: float, context: Context = ()) -> int:
-    """The position, within `arms`, of the arm to serve."""
+def choose(
+    sampler: Sampler, rng: Rng, arms: Arms, explore: float, context: Context = ()
+) -> tuple[int, int]:
+    """The positions, within `arms`, of the arm to serve and of the policy's own favourite."""
     scores = sampler.draw(rng, arms, context)
+    favourite = int(scores.argmax())
     if explore and rng.random() < explore:
-        return int(rng.random() * len(scores))
-    return int(scores.argmax())
+        return int(rng.random() * len(scores)), favourite
+    return favourite, favourite
+
+
+def chance_of(is_favourite: bool, explore: float, arms: int) -> float:
+    """That an arm is served, given the policy's draw."""
+    return 1 - explore + explore / arms if is_favourite else explore / arms
 
 
 def choose_slate(

@@ -96,6 +96,11 @@ class Kind(ABC):
     click_value: ClassVar[float | None] = None
     observed_fields: ClassVar[tuple[str, ...]] = ("value",)  # that an observation must give
 
+    @property
+    def ceiling(self) -> float | None:
+        """The most that a decision can earn, where one with no reward earns 0."""
+        return self.click_value
+
     @classmethod
     def settings(cls) -> dict[str, Setting]:
         return {

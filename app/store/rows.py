@@ -1,7 +1,7 @@
 """Experiments, arms, keys and counters as named rows. Their JSON is decoded here, and only here."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
 from sys import intern
@@ -16,24 +16,76 @@ from .totals import Totals
 to_json_text = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
+class Stretch(NamedTuple):
+    """A holdout as it stood from a time on."""
+
+    share: float
+    arm: int | None
+    since: int
+
+
+class Conclusion(NamedTuple):
+    arm: int | None  # None where each visitor goes on getting the arm that suits them
+    reason: str
+    at: int
+    winner: int | None
+    provisional: bool
+
+
+class Win(NamedTuple):
+    arm: int
+    at: int
+    provisional: bool
+
+
+class Status(NamedTuple):
+    """What Highdraw itself has noted about an experiment."""
+
+    stretches: Sequence[Stretch] = ()
+    guardrails_set: Mapping[str, int] = {}  # by metric, when its limits last changed
+    win: Win | None = None  # the latest to be announced
+    conclusion: Conclusion | None = None
+
+    @classmethod
+    def decode(cls, text: str) -> Self:
+        stored = cls(**from_json(text))
+        return stored._replace(
+            stretches=list(map(Stretch._make, stored.stretches)),
+            win=stored.win and Win(*stored.win),
+            conclusion=stored.conclusion and Conclusion(*stored.conclusion),
+        )
+
+    def encode(self) -> str | None:
+        noted = {name: value for name, value in self._asdict().items() if value}
+        return to_json_text(noted) if noted else None
+
+
+NO_STATUS = Status()
+
+
 class ExperimentRow(NamedTuple):
     id: int
     name: str | None  # None once it is deleted
     settings: dict[str, Any]
     created_at: int
     layouts: list[Layout]
+    status: Status
 
     @classmethod
-    def decode(
-        cls, id: int, name: str | None, settings: str, created_at: int, layouts: str | None
-    ) -> Self:
-        return cls(id, name, from_json(settings), created_at, from_json(layouts or "[]"))
+    def decode(cls, *row: Any) -> Self:
+        id, name, settings, created_at, layouts, status = row
+        status = Status.decode(status) if status else NO_STATUS
+        return cls(id, name, from_json(settings), created_at, from_json(layouts or "[]"), status)
+
+    def encode(self) -> dict[str, Any]:
+        texts = {"settings": to_json_text(self.settings), "layouts": to_json_text(self.layouts)}
+        return self._asdict() | texts | {"status": self.status.encode()}
 
 
-_NO_TAGS: Mapping[str, str] = {}
+_EMPTY: Mapping[str, Any] = {}
 ARM_COLUMNS = (
     *("experiment", "position", "name", "payload", "url", "prior_alpha", "prior_beta"),
-    *("state", "starts_at", "ends_at", "tags", "paused_at"),
+    *("state", "starts_at", "ends_at", "tags", "paused_at", "guardrails"),
 )
 
 
@@ -50,25 +102,32 @@ class Arm:
     ends_at: int | None
     tags: Mapping[str, str]
     paused_at: int | None = None
+    guardrails: Mapping[str, int] | None = None  # by metric, when its guardrail last paused it
     size: int = 0  # roughly, the bytes that it adds to an answer
 
     @classmethod
     def decode(cls, *row: Any) -> Self:
         """From the values of ARM_COLUMNS."""
-        experiment, position, name, payload, url, alpha, beta, state, starts, ends, tags, paused = (
-            row
-        )
+        experiment, position, name, payload, url, alpha, beta, state, *rest = row
+        starts, ends, tags, paused, guardrails = rest
         prior = None if alpha is None else {"alpha": alpha, "beta": beta}
         size = len(f"{name}{payload}{url}".encode())
-        described = name, from_json(payload), url, prior, intern(state)
-        tags = from_json(tags) if tags else _NO_TAGS
-        return cls(experiment, position, *described, starts, ends, tags, paused, size)
+        described = name, from_json(payload), url, prior, intern(state), starts, ends
+        tags, guardrails = from_json(tags) if tags else _EMPTY, guardrails and from_json(guardrails)
+        return cls(experiment, position, *described, tags, paused, guardrails, size)
 
     def encode(self) -> tuple[Any, ...]:
         prior = (self.prior["alpha"], self.prior["beta"]) if self.prior else (None, None)
-        described = self.name, to_json_text(self.payload), self.url, *prior
-        rest = self.starts_at, self.ends_at, to_json_text(self.tags) if self.tags else None
-        return self.experiment, self.position, *described, self.state, *rest, self.paused_at
+        described = self.name, to_json_text(self.payload), self.url, *prior, self.state
+        tags, guardrails = (to_json_text(x) if x else None for x in (self.tags, self.guardrails))
+        rest = self.starts_at, self.ends_at, tags, self.paused_at, guardrails
+        return self.experiment, self.position, *described, *rest
+
+    @property
+    def paused_by(self) -> str | None:
+        """The metric whose guardrail is the reason that it is paused now."""
+        pauses = (self.guardrails or _EMPTY).items()
+        return next((metric for metric, at in pauses if at == self.paused_at), None)
 
     def can_be_served(self, now: int) -> bool:
         starts_at = -NEVER if self.starts_at is None else self.starts_at
@@ -92,6 +151,7 @@ class KeyRow(NamedTuple):
     digest: bytes
     created_at: int
     revoked: bool
+    prefix: str | None
 
 
 COUNTER_COLUMNS = ("experiment", "arm", "targeted", "forced", "impressions", "hits", "sums")

@@ -74,6 +74,7 @@ keys = Table(
     Column("created_at", BigInteger, nullable=False),
     Column("revoked", Boolean, nullable=False),
     _revision(),
+    Column("prefix", Text),
 )
 
 sign_ins = Table(
@@ -93,6 +94,8 @@ experiments = Table(
     Column("created_at", BigInteger, nullable=False),
     _revision(),
     Column("layouts", Text),  # JSON: each set of features that it has had, which contexts name
+    Column("status", Text),  # JSON: what Highdraw itself has noted, such as a conclusion
+    Column("linked", Boolean),  # whether it has any aliases, which spares the others a lookup
 )
 
 arms = Table(
@@ -111,6 +114,7 @@ arms = Table(
     _revision(),
     Column("paused_at", BigInteger),
     Column("tags", Text),  # JSON
+    Column("guardrails", Text),  # JSON: by metric, when its guardrail last paused the arm
     Index("ix_arms_name", "experiment", "name", unique=True),
 )
 
@@ -132,6 +136,10 @@ decisions = _of_experiment(
     Column("left_at", BigInteger),  # when the visitor was served another arm, unrecorded
     Column("rewards", Integer),  # how many are combined in `value`, once there have been several
     *_described(),
+    Column("probability", Double),  # that this arm was served, where that is known
+    Column("lineup", BigInteger),  # the arms that were live: see lineups.py
+    Column("cohort", Integer),  # its holdout's stretch and its group: see groups.py
+    Column("metrics", Integer),  # how many the experiment had, which are those that it counts for
     Index(
         "ix_decisions_first",
         "experiment",
@@ -162,6 +170,35 @@ events = _of_experiment(
     Index("ix_events_decision", "experiment", "decision"),
 )
 
+# A decision's value for a metric, with the columns that the decision itself has for its reward.
+# Metrics are numbered from 1, in the order of the experiment's settings.
+measurements = _of_experiment(
+    "measurements",
+    Column("decision", BigInteger, primary_key=True),
+    Column("metric", Integer, primary_key=True),
+    Column("rewarded_at", BigInteger),
+    Column("value", Double),
+    Column("first_value", Double),
+    Column("corrected_at", BigInteger),
+    Column("rewards", Integer),
+)
+
+# Sets of live arms, other than the first so many.
+lineups = _of_experiment(
+    "lineups",
+    Column("id", BigInteger, primary_key=True),
+    Column("arms", LargeBinary, nullable=False),
+)
+
+# The ids of visitors who have signed in, each with the hash that their decisions are under.
+aliases = _of_experiment(
+    "aliases",
+    Column("visitor", BigInteger, primary_key=True),
+    Column("same_as", BigInteger, nullable=False),
+    Column("previous", Boolean, nullable=False),  # whether it was sent as previous_visitor
+    Index("ix_aliases_same_as", "experiment", "same_as"),
+)
+
 observations = _of_experiment(
     "observations",
     Column("key", Text, primary_key=True),
@@ -186,6 +223,30 @@ counters = _of_experiment(
 )
 archived = _of_experiment("archived", *_totals())
 
+# An impression is counted once, under the last metric that its decision counts for.
+metric_counters, metrics_archived = (
+    _of_experiment(name, Column("metric", Integer, primary_key=True), *_totals())
+    for name in ("metric_counters", "metrics_archived")
+)
+
+# The visitors who came while there was a holdout, and what each has added up to.
+members = _of_experiment(
+    "members",
+    Column("visitor", BigInteger, primary_key=True),
+    Column("cohort", Integer, nullable=False),
+    Column("impressions", BigInteger, nullable=False),
+    Column("hits", BigInteger, nullable=False),
+    Column("total", Double, nullable=False),
+)
+
+# What the decisions made up to `until`, and after the row before, added to a cohort's sums.
+cohorts = _of_experiment(
+    "cohorts",
+    Column("until", BigInteger, primary_key=True),
+    Column("cohort", Integer, primary_key=True),
+    Column("sums", Text, nullable=False),
+)
+
 periods = _of_experiment(
     "periods",
     Column("start", BigInteger, primary_key=True),
@@ -196,10 +257,11 @@ periods = _of_experiment(
 )
 
 
-def _cells() -> list[Column[Any]]:
+def _cells(*keys: Column[Any]) -> list[Column[Any]]:
     return [
         Column("period", BigInteger, primary_key=True),
         Column("arm", Integer, primary_key=True),
+        *keys,
         Column("impressions", BigInteger, nullable=False),
         Column("hits", BigInteger, nullable=False),
         Column("total", Double, nullable=False),
@@ -212,6 +274,9 @@ parts = _of_experiment("parts", *_cells())
 # What sticky visitors added to old periods during the last reward window, and by when.
 # Rows at NEVER stay: they hold what was earned on visits after a rival arm had stopped.
 late_cells = _of_experiment("late_cells", Column("at", BigInteger, primary_key=True), *_cells())
+
+# The part of `metric_counters` that belongs to recent periods, whose windows may be open.
+metric_cells = _of_experiment("metric_cells", *_cells(Column("metric", Integer, primary_key=True)))
 
 merged = _of_experiment(
     "merged",
@@ -260,4 +325,29 @@ unrecorded = _of_experiment(
     "unrecorded",
     Column("reason", Text, primary_key=True),
     Column("count", BigInteger, nullable=False),
+)
+
+# Names its experiment, and so outlives it.
+activity = Table(
+    "activity",
+    metadata,
+    Column("id", BigInteger, primary_key=True, autoincrement=False),
+    Column("at", BigInteger, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("subject", Text),  # the experiment's name
+    Column("author", Text),  # the key's name
+    Column("text", Text, nullable=False),
+    Column("before", Text),  # JSON
+    Column("after", Text),
+    Index("ix_activity_subject", "subject", "id"),
+    sqlite_with_rowid=False,
+)
+
+# The items of `activity` that the webhook has yet to accept.
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("id", BigInteger, primary_key=True, autoincrement=False),
+    Column("attempts", Integer, nullable=False),
+    Column("due_at", BigInteger, nullable=False),  # also keeps other workers off one being sent
 )

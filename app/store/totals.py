@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from decimal import Context, Decimal
 from typing import Self
 
+from ..bandit.arrays import Counts
 from ..bandit.model import Kind
 
 # Amounts are summed as long decimals. In floats, the variance of values near 1e9 is lost, and
@@ -57,6 +58,23 @@ class Totals:
     def __str__(self) -> str:
         amounts = f" worth {float(self.sums.values[0])!r}" if self.sums else ""
         return f"{self.impressions} impressions and {self.hits} rewards{amounts}"
+
+    def encode(self) -> tuple[int, int, str | None]:
+        return self.impressions, self.hits, str(self.sums) if self.sums else None
+
+    def add(self, other: Self) -> None:
+        self.impressions += other.impressions
+        self.hits += other.hits
+        if other.sums:
+            own = (self.sums or Sums()).values
+            self.sums = Sums(list(map(EXACT.add, own, other.sums.values)))
+
+    def copy_to(self, counts: Counts, arm: int) -> None:
+        counts.impressions[arm], counts.hits[arm] = self.impressions, self.hits
+        if self.sums:
+            own = self.sums.moments(self.hits)
+            for (mean, scatter), moments in zip(counts.moments(), own, strict=True):
+                mean[arm], scatter[arm] = moments
 
     def add_hits(self, kind: Kind, counted: float | None, times: int) -> None:
         if counted is not None:

@@ -1,4 +1,4 @@
-"""Sticky visitors count once, merged periods keep their parts, and decisions have a context."""
+"""Sticky visitors count once, and there are contexts, holdouts, metrics and activity."""
 
 import json
 from typing import Any
@@ -15,6 +15,8 @@ HOUR = 3600 * 10**6
 def upgrade() -> None:
     _change_schema()
     _make_room_for_context()
+    _make_room_for_holdouts_and_metrics()
+    _make_room_for_teams()
     # An arm's stamp is the time of its last edit, shifted by ten bits.
     _run("UPDATE arms SET paused_at = revision / 1024 WHERE state = 'paused'")
     _place_observations()
@@ -50,59 +52,96 @@ def _change_schema() -> None:
         op.add_column(
             "merged", sa.Column(name, sa.BigInteger(), nullable=False, server_default="0")
         )
-    for table, keys in (("parts", ["period"]), ("late_cells", ["at", "period"])):
-        op.create_table(
-            table,
-            *(sa.Column(key, sa.BigInteger(), primary_key=True) for key in ("experiment", *keys)),
-            sa.Column("arm", sa.Integer(), primary_key=True),
-            sa.Column("impressions", sa.BigInteger(), nullable=False),
-            sa.Column("hits", sa.BigInteger(), nullable=False),
-            sa.Column("total", sa.Double(), nullable=False),
-            sqlite_with_rowid=False,
-        )
+    cell = {"impressions": sa.BigInteger, "hits": sa.BigInteger, "total": sa.Double}
+    key = {"period": sa.BigInteger, "arm": sa.Integer}
+    _create("parts", key, *_required(**cell))
+    _create("late_cells", {"at": sa.BigInteger, **key}, *_required(**cell))
 
 
 def _make_room_for_context() -> None:
-    def described() -> list[sa.Column[bytes]]:
-        return [sa.Column(name, sa.LargeBinary()) for name in ("context", "barred")]
-
-    def key(*names: str) -> list[sa.Column[int]]:
-        return [sa.Column(name, sa.BigInteger(), primary_key=True) for name in names]
-
+    big, described = sa.BigInteger, {"context": sa.LargeBinary, "barred": sa.LargeBinary}
     op.add_column("experiments", sa.Column("layouts", sa.Text()))
     op.add_column("arms", sa.Column("tags", sa.Text()))
-    for column in described():
+    for column in _optional(**described):
         op.add_column("decisions", column)
     op.add_column("observations", sa.Column("context", sa.LargeBinary()))
     op.create_index("ix_observations_at", "observations", ["experiment", "at"])
     for name in ("targeted", "forced"):
-        op.add_column(
-            "counters", sa.Column(name, sa.BigInteger(), nullable=False, server_default="0")
-        )
-    op.create_table(
-        "labels",
-        *key("experiment", "hash"),
-        sa.Column("text", sa.Text(), nullable=False),
-        sa.Column("used_at", sa.BigInteger(), nullable=False),
-        sqlite_with_rowid=False,
-    )
-    op.create_table(
+        op.add_column("counters", sa.Column(name, big, nullable=False, server_default="0"))
+    _create("labels", {"hash": big}, *_required(text=sa.Text, used_at=big))
+    _create(
         "retained",
-        *key("experiment", "id"),
-        sa.Column("arm", sa.Integer(), nullable=False),
-        sa.Column("at", sa.BigInteger(), nullable=False),
-        sa.Column("value", sa.Double()),
-        *described(),
-        sqlite_with_rowid=False,
+        {"id": big},
+        *_required(arm=sa.Integer, at=big),
+        *_optional(value=sa.Double, **described),
     )
     op.create_table(
         "models",
-        *key("experiment"),
-        sa.Column("format", sa.Integer(), primary_key=True),
-        sa.Column("revision", sa.BigInteger(), nullable=False, index=True),
-        sa.Column("claimed_until", sa.BigInteger(), nullable=False),
-        sa.Column("data", sa.LargeBinary()),
+        sa.Column("experiment", big, primary_key=True),
+        sa.Column("format", sa.Integer, primary_key=True),
+        sa.Column("revision", big, nullable=False, index=True),
+        *_required(claimed_until=big),
+        *_optional(data=sa.LargeBinary),
     )
+
+
+def _create(table: str, keys: dict[str, Any], *columns: sa.Column[Any]) -> None:
+    keys = {"experiment": sa.BigInteger, **keys}
+    key_columns = (sa.Column(name, type, primary_key=True) for name, type in keys.items())
+    op.create_table(table, *key_columns, *columns, sqlite_with_rowid=False)
+
+
+def _required(**types: Any) -> list[sa.Column[Any]]:
+    return [sa.Column(name, type, nullable=False) for name, type in types.items()]
+
+
+def _optional(**types: Any) -> list[sa.Column[Any]]:
+    return [sa.Column(name, type) for name, type in types.items()]
+
+
+def _make_room_for_holdouts_and_metrics() -> None:
+    big, small = sa.BigInteger, sa.Integer
+    for column in _optional(probability=sa.Double, lineup=big, cohort=small, metrics=small):
+        op.add_column("decisions", column)
+    op.add_column("experiments", sa.Column("status", sa.Text()))
+    op.add_column("arms", sa.Column("guardrails", sa.Text()))
+    _create("lineups", {"id": big}, *_required(arms=sa.LargeBinary))
+    _create(
+        "measurements",
+        {"decision": big, "metric": small},
+        *_optional(rewarded_at=big, value=sa.Double, first_value=sa.Double),
+        *_optional(corrected_at=big, rewards=small),
+    )
+    for table in ("metric_counters", "metrics_archived"):
+        totals = *_required(impressions=big, hits=big), *_optional(sums=sa.Text)
+        _create(table, {"metric": small, "arm": small}, *totals)
+    cell = {"impressions": big, "hits": big, "total": sa.Double}
+    _create("metric_cells", {"period": big, "arm": small, "metric": small}, *_required(**cell))
+    _create("members", {"visitor": big}, *_required(cohort=small, **cell))
+    _create("cohorts", {"until": big, "cohort": small}, *_required(sums=sa.Text))
+
+
+def _make_room_for_teams() -> None:
+    def id() -> sa.Column[int]:
+        return sa.Column("id", sa.BigInteger(), primary_key=True, autoincrement=False)
+
+    op.add_column("keys", sa.Column("prefix", sa.Text()))
+    op.add_column("experiments", sa.Column("linked", sa.Boolean()))
+    _create(
+        "aliases",
+        {"visitor": sa.BigInteger},
+        *_required(same_as=sa.BigInteger, previous=sa.Boolean),
+    )
+    op.create_index("ix_aliases_same_as", "aliases", ["experiment", "same_as"])
+    op.create_table(
+        "activity",
+        id(),
+        *_required(at=sa.BigInteger, kind=sa.Text, text=sa.Text),
+        *_optional(subject=sa.Text, author=sa.Text, before=sa.Text, after=sa.Text),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("ix_activity_subject", "activity", ["subject", "id"])
+    op.create_table("outbox", id(), *_required(attempts=sa.Integer, due_at=sa.BigInteger))
 
 
 def _place_observations() -> None:

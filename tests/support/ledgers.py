@@ -57,5 +57,5 @@ def sampler_of(name, evidence):
 
 def shares(sampler, draws=1000, explore=0.0):
     rng = np.random.default_rng(1)
-    chosen = [choose(sampler, rng, EVERY, explore) for _ in range(draws)]
+    chosen = [choose(sampler, rng, EVERY, explore)[0] for _ in range(draws)]
     return np.bincount(chosen, minlength=len(sampler.draw(rng, EVERY))) / draws

@@ -1,8 +1,7 @@
 """An anytime-valid test that one arm beats every other, comparing them only within periods.
 
-Against each rival we bet on the leader's excess of rewards over its fair share. If the leader is
-no better, the bettor's wealth is a supermartingale, and by Ville's inequality it ever reaches
-`arms / ERROR` with a chance of at most `ERROR / arms`, however often anyone looks.
+Against each rival we bet on the leader's excess of rewards over its fair share. Any arm might have
+led, so each bet gets an equal part of the chance of error.
 """
 
 from typing import NamedTuple, Self
@@ -14,12 +13,9 @@ from ..comparisons import comparable_table, pair_noise, raw_table
 from ..context.summary import Estimates
 from ..model import Noise
 from ..periods import Evidence, Periods
+from .betting import ERROR, wealth
 from .finality import Finality
 
-ERROR = 0.05
-# The wealth is spread over stakes that suit every size of effect, large ones a little more.
-STAKES = 4 * 0.6 ** np.arange(30.0)
-SHARES = STAKES**0.3 / (STAKES**0.3).sum()
 # Withholding a verdict does little harm, so a rival's comeback needs far less proof.
 COMEBACK_ERROR = 0.4
 
@@ -39,16 +35,7 @@ class Contest(NamedTuple):
 
     def wealth(self, excess: Floats, variance: Floats) -> Floats:
         """What 1 has become, from (rivals,) sums over periods."""
-        if self.freedom is not None:
-            # Trade Student's t for the normal score that is as surprising.
-            squared = ratio(excess**2, variance)
-            normal = (self.freedom - 0.5) * np.log1p(squared / self.freedom)
-            excess = excess * np.sqrt(ratio(normal, squared))
-        # Bennett's bound holds however few the hits, where a normal one would not.
-        price = np.expm1(STAKES) - STAKES if self.jumps else STAKES**2 / 2
-        growth = np.outer(excess, STAKES) - np.outer(variance, price)
-        wealth: Floats = np.exp(np.clip(growth, -100, 100)) @ SHARES
-        return wealth
+        return wealth(excess, variance, self.freedom, self.jumps)
 
     def beaten(self, periods: Flags, needed: float) -> Flags:
         """Which rivals have lost, on these periods alone."""

@@ -81,6 +81,10 @@ class AmountKind(RateKind):
     family = LOG_LINEAR
     if_negative: ClassVar[str] = "is never negative. To lower a reward, send replace: true."
 
+    @property
+    def ceiling(self) -> float:
+        return self.cap
+
     def check_settings(self) -> None:
         if self.cap == inf:
             raise ValueError(

@@ -22,6 +22,7 @@ class Policy(ABC):
     uses_context: ClassVar[bool] = False
     # Whether reports should show the plain posterior, because that is what it draws from.
     textbook: ClassVar[bool] = False
+    even: ClassVar[bool] = False  # whether every arm has the same chance, as the log then says
 
     @abstractmethod
     def __init__(self, model: Model, counts: Counts, fit: Any = None) -> None:

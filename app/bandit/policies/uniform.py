@@ -8,6 +8,7 @@ from .base import Policy
 
 class Uniform(Policy):
     name, title, about = "uniform", "Random", "An even split, as in an A/B test"
+    even = True
 
     def __init__(self, model: Model, counts: Counts, fit: None = None) -> None:
         self._arms = counts.hits  # only for its shape

@@ -4,7 +4,11 @@ import secrets
 
 from ...quoting import quoted
 from ...settings import new_key
+from ...store.engine.transaction import Transaction
 from ...store.queries import definitions
+from ...store.queries.activity import add_entries
+from ...store.rows import KeyRow
+from ..activity import entries
 from ..runtime.service import Service
 from ..schemas.errors import Problem
 from ..schemas.specs import KeySpec
@@ -15,7 +19,13 @@ async def issue_key(service: Service, spec: KeySpec) -> tuple[Key, str]:
     """The key's record, and the key itself, which is not kept."""
     id, secret = f"k{secrets.token_hex(6)}", new_key()
     hashed = digest(secret.encode())
-    await service.writer.run(lambda t: definitions.add_key(t, id, spec.name, spec.role, hashed))
+
+    def issue(transaction: Transaction) -> None:
+        row = KeyRow(id, spec.name, spec.role, hashed, transaction.now, False, spec.prefix)
+        definitions.add_key(transaction, row)
+        add_entries(transaction, [entries.key_created(service.author, row)])
+
+    await service.writer.run(issue)
     return service.keyring.stored[hashed], secret
 
 
@@ -25,5 +35,10 @@ async def list_keys(service: Service) -> list[Key]:
 
 
 async def revoke_key(service: Service, id: str) -> None:
-    if not (id.isalnum() and await service.writer.run(lambda t: definitions.revoke_key(t, id))):
-        raise Problem("unknown_key", f"id: no key has the id {quoted(id)}. GET /keys lists them.")
+    def revoke(transaction: Transaction) -> None:
+        if not (id.isalnum() and (row := definitions.revoke_key(transaction, id))):
+            detail = f"id: no key has the id {quoted(id)}. GET /keys lists them."
+            raise Problem("unknown_key", detail)
+        add_entries(transaction, [entries.key_revoked(service.author, row)])
+
+    await service.writer.run(revoke)

@@ -4,13 +4,14 @@ import re
 from typing import NamedTuple
 
 from ...quoting import quoted
+from ..experiments.metrics import Measure
 from ..experiments.state import Experiment
 from ..schemas.calls import RewardCall, SelectCall
 from ..schemas.errors import NotKnownHere, Problem
 
 MOST_SLOTS = 20
 SELECT_FIELDS = frozenset({"experiment", "slots", "visitor", "context"})
-REWARD_FIELDS = frozenset({"decision", "value"})
+REWARD_FIELDS = frozenset({"decision", "value", "metric"})
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE | re.ASCII)
 
 
@@ -51,3 +52,10 @@ def check_select(call: SelectCall, slots: int | None) -> None:
 def check_reward(call: RewardCall) -> None:
     if not call.model_fields_set <= REWARD_FIELDS:
         raise needs_key(f"{min(call.model_fields_set - REWARD_FIELDS)}: this field")
+
+
+def check_measure(measure: Measure) -> None:
+    if measure.kind.click_value is None:
+        raise needs_key(f"value: a {measure.kind.name} reward")
+    if measure.is_guardrail:
+        raise needs_key("metric: a guardrail, which can pause arms,")

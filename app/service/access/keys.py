@@ -22,6 +22,7 @@ class Key(NamedTuple):
     role: Role
     digest: bytes
     created_at: int
+    prefix: str | None = None
 
     def require(self, role: Role) -> None:
         if role not in GRANTS[self.role]:
@@ -52,7 +53,8 @@ class Keyring:
             self.stored.pop(row.digest, None)
         else:
             role = cast(Role, row.role)
-            self.stored[row.digest] = Key(row.id, row.name, role, row.digest, row.created_at)
+            key = Key(row.id, row.name, role, row.digest, row.created_at, row.prefix)
+            self.stored[row.digest] = key
 
     def find(self, digest: bytes, refusal: str) -> Key:
         admin = self._admin

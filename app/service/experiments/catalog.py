@@ -2,12 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from copy import copy
+from typing import Self
 
+from ...quoting import quoted
 from ...store.engine.change_feed import Updates
 from ...store.rows import Arm, ExperimentRow
 from ..access.keys import Keyring
-from ..schemas.errors import unknown_experiment
-from ..schemas.specs import Configuration
+from ..schemas.errors import Problem, unknown_experiment
+from ..schemas.specs import State
 from .state import Experiment
 
 
@@ -18,12 +21,45 @@ class Catalog:
         self.origins: set[str] = set()  # listed by any experiment
         self.created_here: set[int] = set()
         self.deletions_to_finish = 0  # tombstones that upkeep has yet to look at
+        self.prefix = ""
         self._keyring = keyring
 
+    def confined_to(self, prefix: str) -> Self:
+        """For a key's requests. The methods that find and list then keep to these names."""
+        confined = copy(self)
+        confined.prefix = prefix
+        return confined
+
+    def check_name(self, name: str) -> None:
+        if not name.startswith(self.prefix):
+            raise Problem(
+                "forbidden",
+                f"Authorization: this key is only for experiments whose names start with "
+                f"{quoted(self.prefix)}.",
+            )
+
     def named(self, name: str) -> Experiment:
+        if self.prefix:
+            self.check_name(name)
         if name not in self.by_name:
             raise unknown_experiment(name)
         return self.by_name[name]
+
+    def get(self, name: str) -> Experiment | None:
+        return self.by_name.get(name) if name.startswith(self.prefix) else None
+
+    def with_id(self, id: int) -> Experiment | None:
+        found = self.by_id.get(id)
+        return found if found and found.name.startswith(self.prefix) else None
+
+    def names(self, prefix: str = "", state: State | None = None) -> list[str]:
+        return sorted(
+            name
+            for name, experiment in self.by_name.items()
+            if name.startswith(prefix)
+            and name.startswith(self.prefix)
+            and state in (None, experiment.state)
+        )
 
     def install(self, updates: Updates) -> set[Experiment]:
         """Returns the experiments whose counts or model changed."""
@@ -47,24 +83,21 @@ class Catalog:
     def _install_experiments(self, rows: Sequence[ExperimentRow]) -> None:
         origins_may_shrink = False
         # Tombstones first, since a name may already have been taken again.
-        for id, name, settings, created_at, layouts in sorted(
-            rows, key=lambda row: row.name is not None
-        ):
-            known = self.by_id.get(id)
+        for row in sorted(rows, key=lambda row: row.name is not None):
+            known = self.by_id.get(row.id)
             origins_may_shrink |= bool(known and known.config.origins)
-            if name is None:
+            if row.name is None:
                 self.deletions_to_finish += 1
                 if known:
-                    del self.by_id[id], self.by_name[known.name]
+                    del self.by_id[row.id], self.by_name[known.name]
                 continue
-            config = Configuration.from_stored(settings)
-            self.origins.update(config.origins)
+            self.origins.update(row.settings["origins"])
             if known:
-                known.configure(config, layouts)
+                known.configure(row)
             else:
-                self._add(Experiment(id, name, config, created_at, layouts))
+                self._add(Experiment(row, row.name))
         if origins_may_shrink:
-            self.origins = {o for each in self.by_id.values() for o in each.config.origins}
+            self.origins &= {o for each in self.by_id.values() for o in each.config.origins}
 
     def _add(self, experiment: Experiment) -> None:
         self.by_id[experiment.id] = self.by_name[experiment.name] = experiment

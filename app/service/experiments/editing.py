@@ -1,202 +1,138 @@
-"""Creating, changing and deleting experiments and arms.
+"""Creating, changing and deleting experiments and arms."""
 
-Each edit is judged inside its transaction, against the database, since memory may be behind
-another worker's edit. Memory then learns of it as it does of anyone's: from the change feed.
-"""
-
-import json
 import secrets
-from collections.abc import Callable, Iterable
-from dataclasses import replace
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
 
-from ...bandit.kinds import kind_of
-from ...limits import MOST_ARMS
 from ...quoting import quoted
-from ...store.contexts import MOST_LAYOUTS, Layout
 from ...store.engine.transaction import Transaction
 from ...store.queries import definitions
-from ...store.rows import Arm, ExperimentRow
+from ...store.queries.activity import add_entries
+from ...store.rows import Arm
+from ..activity import entries
 from ..runtime.service import Service
-from ..schemas.errors import Problem, invalid, unknown_arm, unknown_experiment
+from ..schemas.errors import Problem, invalid, unknown_experiment
 from ..schemas.specs import (
-    ArmFields,
+    FIXED,
+    IS_FIXED,
     ArmPatch,
     ArmSpec,
-    Configuration,
+    Changeable,
     ExperimentPatch,
     ExperimentSpec,
+    WholeExperiment,
 )
+from .record import Draft
 from .state import Experiment
 
 T = TypeVar("T")
 
-MOST_NAMES = 128  # of features, past and present, all of which a fit reads
-
 
 async def create_experiment(service: Service, spec: ExperimentSpec) -> Experiment:
-    config = Configuration(**{field: getattr(spec, field) for field in Configuration.model_fields})
-    config.check_stream()
-    id = secrets.randbits(62)
-    arms = [_new_arm(id, position, arm) for position, arm in enumerate(spec.arms)]
-    names = set()
-    for arm in arms:
-        if arm.name in names:
-            raise invalid(
-                f"arms[{arm.position}].name: {quoted(arm.name)} is given twice. Rename one."
-            )
-        _check_arm(arm, config, f"arms[{arm.position}].")
-        names.add(arm.name)
-    if all(arm.state == "retired" for arm in arms):
-        raise invalid("arms: at least one must not be retired.")
-    if config.default_arm is not None and config.default_arm not in names:
-        raise _no_such_default(config.default_arm)
-    layouts = _with_layout([], config.features)
-
     def create(transaction: Transaction) -> None:
+        arms = [(arm.name, arm) for arm in spec.arms]
+        draft = Draft.create(transaction, new_id, spec.name, service.author, spec, arms)
         if definitions.find_experiment(transaction, spec.name):
             raise Problem("name_taken", f"name: {quoted(spec.name)} is taken. Choose another.")
-        definitions.add_experiment(transaction, id, spec.name, config.model_dump(), layouts)
-        definitions.save_arms(transaction, arms)
+        draft.save()
 
-    service.catalog.created_here.add(id)
-    try:
+    service.catalog.check_name(spec.name)
+    with _new_id(service) as new_id:
         await service.writer.run(create)
-    finally:
-        service.catalog.created_here.remove(id)
     return service.catalog.named(spec.name)
 
 
-async def change_experiment(service: Service, name: str, patch: ExperimentPatch) -> Experiment:
-    def change(transaction: Transaction, id: int, config: Configuration) -> None:
-        config = config.model_copy(update={f: getattr(patch, f) for f in patch.model_fields_set})
-        config.check_stream()
-        if patch.default_arm and not definitions.find_arm(transaction, id, patch.default_arm):
-            raise _no_such_default(patch.default_arm)
-        layouts = _with_layout(_row(transaction, name).layouts, config.features)
-        definitions.save_settings(transaction, id, config.model_dump(), layouts)
+async def put_experiment(
+    service: Service, name: str, whole: WholeExperiment, dry_run: bool
+) -> Draft:
+    """Creates it, or changes what differs."""
 
-    return (await _edit(service, name, change))[0]
+    def put(transaction: Transaction) -> Draft:
+        if draft := Draft.find(transaction, name, service.author):
+            _bring_in_line(draft, whole)
+        else:
+            arms = [(arm.name, arm) for arm in whole.arms]
+            draft = Draft.create(transaction, new_id, name, service.author, whole, arms)
+        draft.check() if dry_run else draft.save()
+        return draft
+
+    service.catalog.check_name(name)
+    if whole.name not in (None, name):
+        raise Problem("conflict", "name: differs from the one in the address. Leave it out.")
+    with _new_id(service) as new_id:
+        return await service.writer.run(put)
+
+
+def _bring_in_line(draft: Draft, whole: WholeExperiment) -> None:
+    sent, stored = whole.model_dump(include=set(FIXED)), draft.config.model_dump()
+    for field in FIXED:
+        if field in whole.model_fields_set and sent[field] != stored[field]:
+            raise Problem("conflict", f"{field}: {IS_FIXED}.")
+    draft.load_arms(arm.name for arm in whole.arms)
+    seen = set()
+    for i, arm in enumerate(whole.arms):
+        if arm.name in seen:
+            raise invalid(f"arms[{i}].name: {quoted(arm.name)} is given twice. Rename one.")
+        seen.add(arm.name)
+        if old := draft.arm(arm.name):
+            kept = {"state"} if old.paused_by and arm.state == "active" else set()
+            fields = arm.model_fields_set - kept
+            draft.change_arm(arm.name, arm, fields, arm.keep_counts, f"arms[{i}].")
+        else:
+            draft.add_arm(arm.name, arm, f"arms[{i}].")
+    fields = whole.model_fields_set & Changeable.model_fields.keys()
+    if draft.status.conclusion:
+        fields.discard("state")
+    draft.change({field: getattr(whole, field) for field in fields})
+
+
+@contextmanager
+def _new_id(service: Service) -> Iterator[int]:
+    service.catalog.created_here.add(id := secrets.randbits(62))
+    try:
+        yield id
+    finally:
+        service.catalog.created_here.remove(id)
+
+
+async def change_experiment(service: Service, name: str, patch: ExperimentPatch) -> Experiment:
+    values = {field: getattr(patch, field) for field in patch.model_fields_set}
+    return (await edit(service, name, lambda draft: draft.change(values)))[0]
 
 
 async def delete_experiment(service: Service, name: str) -> None:
     """Frees the name at once. Upkeep removes the rows, a slice at a time."""
 
     def delete(transaction: Transaction) -> None:
-        definitions.leave_tombstone(transaction, _row(transaction, name).id)
+        definitions.leave_tombstone(transaction, Draft.open(transaction, name, service.author).id)
+        add_entries(transaction, [entries.experiment_deleted(service.author, name)])
 
     await service.writer.run(delete)
 
 
 async def add_arm(service: Service, name: str, spec: ArmSpec) -> tuple[Experiment, Arm]:
-    def add(transaction: Transaction, id: int, config: Configuration) -> Arm:
-        if definitions.find_arm(transaction, id, spec.name):
-            detail = f"name: {name} already has an arm {quoted(spec.name)}. Choose another."
-            raise Problem("name_taken", detail)
-        total, live = definitions.count_arms(transaction, id)
-        arm = _new_arm(id, total, spec)
-        _check_arm(arm, config)
-        _check_room(arm, live)
-        definitions.save_arms(transaction, [arm])
-        return arm
-
-    return await _edit(service, name, add)
+    return await edit(service, name, lambda draft: draft.add_arm(spec.name, spec))
 
 
 async def change_arm(
-    service: Service, name: str, arm_name: str, patch: ArmPatch
+    service: Service, name: str, arm: str, patch: ArmPatch
 ) -> tuple[Experiment, Arm]:
-    def change(transaction: Transaction, id: int, config: Configuration) -> Arm:
-        old = None if "\0" in arm_name else definitions.find_arm(transaction, id, arm_name)
-        if old is None:
-            raise unknown_arm(name, arm_name, "arm")
-        new = replace(old, **_values(patch, patch.model_fields_set - {"keep_counts"}))
-        if new.state != old.state:
-            new.paused_at = transaction.now if new.state == "paused" else None
-        _check_arm(new, config)
-        if old.state == "retired":
-            _check_room(new, definitions.count_arms(transaction, id)[1])
-        new_creative = not patch.keep_counts and _creative(new) != _creative(old)
-        if new_creative and definitions.has_impressions(transaction, id, old.position):
-            raise Problem(
-                "arm_has_impressions",
-                "payload, url: this arm's counts belong to its present creative. Add a new arm, "
-                "or send keep_counts: true if you are only fixing a typo.",
-            )
-        definitions.save_arms(transaction, [new])
-        return new
+    def change(draft: Draft) -> Arm:
+        return draft.change_arm(arm, patch, patch.model_fields_set, patch.keep_counts)
 
-    return await _edit(service, name, change)
+    return await edit(service, name, change)
 
 
-async def _edit(
-    service: Service, name: str, job: Callable[[Transaction, int, Configuration], T]
-) -> tuple[Experiment, T]:
+async def edit(service: Service, name: str, job: Callable[[Draft], T]) -> tuple[Experiment, T]:
     def run(transaction: Transaction) -> tuple[int, T]:
-        row = _row(transaction, name)
-        return row.id, job(transaction, row.id, Configuration.from_stored(row.settings))
+        draft = Draft.open(transaction, name, service.author)
+        result = job(draft)
+        draft.save()
+        return draft.id, result
 
+    service.catalog.check_name(name)
     id, result = await service.writer.run(run)
-    if id not in service.catalog.by_id:  # deleted in the same group
+    if (experiment := service.catalog.with_id(id)) is None:  # deleted in the same group
         raise unknown_experiment(name)
-    return service.catalog.by_id[id], result
-
-
-def _row(transaction: Transaction, name: str) -> ExperimentRow:
-    found = None if "\0" in name else definitions.find_experiment(transaction, name)
-    if found is None:
-        raise unknown_experiment(name)
-    return found
-
-
-def _with_layout(layouts: list[Layout], features: Layout) -> list[Layout]:
-    """Stored contexts name their layout, so every set of features that there has been is kept."""
-    if not features or features in layouts:
-        return layouts
-    for layout in layouts:
-        for name, type in features.items():
-            if layout.get(name, type) != type:
-                raise invalid(
-                    f"features.{name}: has been a {layout[name]}, and a name's type never changes. "
-                    "Choose another name."
-                )
-    if len({*features}.union(*layouts)) > MOST_NAMES or len(layouts) >= MOST_LAYOUTS:
-        raise invalid(
-            f"features: an experiment can have {MOST_LAYOUTS:,} sets and {MOST_NAMES} names in its "
-            "life. Create a new one."
-        )
-    return [*layouts, features]
-
-
-def _new_arm(experiment: int, position: int, spec: ArmSpec) -> Arm:
-    return Arm(experiment, position, **_values(spec, ArmSpec.model_fields))
-
-
-def _values(spec: ArmFields, names: Iterable[str]) -> dict[str, Any]:
-    values = {name: getattr(spec, name) for name in names}
-    return values | {"prior": dict(spec.prior)} if spec.prior else values
-
-
-def _creative(arm: Arm) -> tuple[str, str | None]:
-    return json.dumps(arm.payload, sort_keys=True), arm.url
-
-
-def _check_arm(arm: Arm, config: Configuration, place: str = "") -> None:
-    if arm.prior:
-        try:
-            kind_of(dict(config.reward)).check_prior()
-        except ValueError as error:
-            raise invalid(f"{place}{error}") from None
-    if arm.starts_at is not None and arm.ends_at is not None and arm.ends_at <= arm.starts_at:
-        raise invalid(f"{place}ends_at: must be later than starts_at.")
-
-
-def _check_room(arm: Arm, live: int) -> None:
-    if arm.state != "retired" and live >= MOST_ARMS:
-        raise invalid(
-            f"state: an experiment has at most {MOST_ARMS:,} live arms. Retire one first."
-        )
-
-
-def _no_such_default(name: str) -> Problem:
-    return invalid(f"default_arm: no arm is named {quoted(name)}. Name one of the arms.")
+    return experiment, result

@@ -11,12 +11,16 @@ from ...bandit.model import Model
 from ...bandit.policies import POLICIES
 from ...bandit.policies.leader import Leader
 from ...clock import NEVER, SECOND
-from ...store.contexts import Layout
-from ...store.rows import Arm, CounterRow
+from ...files.header import fold
+from ...quoting import quoted
+from ...store.queries.groups import Grouping
+from ...store.queries.lineups import Lineup
+from ...store.rows import Arm, CounterRow, ExperimentRow
 from ..learning.learner import Described, Learner
-from ..schemas.errors import unknown_arm
-from ..schemas.specs import Configuration
+from ..schemas.errors import NotKnownHere, unknown_arm
+from ..schemas.specs import Configuration, State
 from .features import Encoder
+from .metrics import CLICK, counts_clicks, measures_of
 from .targeting import Targeting
 
 EVERY_ARM = slice(None)
@@ -24,11 +28,9 @@ NO_FEATURES = Encoder(0, {}, [])
 
 
 class Experiment:
-    def __init__(
-        self, id: int, name: str, config: Configuration, created_at: int, layouts: list[Layout]
-    ) -> None:
-        self.id, self.name, self.created_at = id, name, created_at
-        self.kind = kind_of(dict(config.reward))
+    def __init__(self, row: ExperimentRow, name: str) -> None:
+        self.id, self.name, self.created_at = row.id, name, row.created_at
+        self.kind = kind_of(row.settings["reward"])
         self.arms: list[Arm] = []
         self.positions: dict[str, int] = {}
         self.model, self.counts = Model.plain(self.kind, 0), Counts.zeros(0)
@@ -38,19 +40,74 @@ class Experiment:
         self.model_revision = 0  # of the newest contextual model that any worker has stored
         self.targeting = Targeting()
         self.tagged = False
-        self.configure(config, layouts)
+        self.configure(row)
 
-    def configure(self, config: Configuration, layouts: list[Layout]) -> None:
-        self.config, self.layouts = config, layouts
+    def configure(self, row: ExperimentRow) -> None:
+        self.config = config = Configuration.from_stored(row.settings)
+        self.layouts, self.status = row.layouts, row.status
         self.encoder = (
-            Encoder(self.id, config.features, layouts) if config.features else NO_FEATURES
+            Encoder(self.id, config.features, row.layouts) if config.features else NO_FEATURES
         )
         self.window = config.reward_window * SECOND
         self.counts_on_select = int(config.exposure == "select")  # SQLite binds a bool slowly
         self.sequential = config.stream == "sequential"
-        self.stopped = config.state == "stopped"
-        self.takes_several = self.kind.takes_several(config.sticky)
+        self.ended = row.status.conclusion is not None
+        self.stopped = self.ended or config.state == "stopped"
+        self.ends_at = NEVER if self.ended or config.ends_at is None else config.ends_at
+        # The share of decisions that go to any arm with the same chance.
+        self.evenness = 1.0 if POLICIES[config.policy].even else config.explore
+        self.measures, self.metrics = measures_of(config), len(config.metrics)
+        self._metric_numbers = {name: i for i, name in enumerate(config.metrics, start=1)}
+        clicks = CLICK in config.metrics and counts_clicks(CLICK, config.metrics[CLICK])
+        self.click_metric = self.metric_named(CLICK) if clicks else 0
+        self.holdout = row.status.stretches[-1] if config.holdout else None
         self._note_edit()
+
+    def end(self) -> None:
+        """At `ends_at`, without waiting for the conclusion to be stored."""
+        self.ended, self.stopped, self.ends_at = True, True, NEVER
+        self._note_edit()
+
+    @property
+    def state(self) -> State:
+        return "concluded" if self.status.conclusion else self.config.state
+
+    @property
+    def personalises(self) -> bool:
+        return POLICIES[self.config.policy].uses_context and bool(self.config.features)
+
+    @property
+    def default_arm(self) -> int | None:
+        """What everyone gets while it is stopped or concluded, if any arm is named."""
+        if self.ended:
+            return self.status.conclusion.arm if self.status.conclusion else None
+        return None if self.config.default_arm is None else self.positions[self.config.default_arm]
+
+    @property
+    def first_stretch(self) -> int:
+        """Of the present holdout. Another arm makes it a new one."""
+        stretches = self.status.stretches
+        others = (i for i, stretch in enumerate(stretches) if stretch.arm != stretches[-1].arm)
+        return max(others, default=-1) + 1
+
+    @property
+    def grouping(self) -> Grouping:
+        stretches = self.status.stretches  # none, if another worker has only just added the first
+        began = stretches[self.first_stretch].since if stretches else self.created_at
+        return Grouping(self.id, self.kind, self.config.sticky, began)
+
+    def metric_named(self, name: str) -> int:
+        if name not in self._metric_numbers:
+            folded = (i for i, own in enumerate(self.config.metrics, 1) if fold(own) == fold(name))
+            if (number := next(folded, None)) is None:
+                declared = ", ".join(self.config.metrics) or "none"
+                raise NotKnownHere(
+                    "invalid_request",
+                    f"metric: {quoted(name)} is not among the metrics of {self.name} ({declared}). "
+                    "Add it to metrics, or leave it out to report the reward.",
+                )
+            return number
+        return self._metric_numbers[name]
 
     def install_arms(self, arms: Iterable[Arm]) -> None:
         for arm in sorted(arms, key=lambda arm: arm.position):
@@ -71,7 +128,7 @@ class Experiment:
         self.learner.note_counts(
             totals.impressions - counts.impressions[arm], totals.hits - counts.hits[arm]
         )
-        set_counter(counts, row)
+        totals.copy_to(counts, arm)
         self.version += 1
         if self.targeting.note(row, counts.impressions):
             self._note_edit()
@@ -104,17 +161,27 @@ class Experiment:
         return copy
 
     def servable(self, now: int) -> Arms:
-        """The arms that can be served now: EVERY_ARM, or their positions."""
+        """The arms that can be served now: EVERY_ARM, or their positions. Sets `lineup` too."""
         if not self._servable_from <= now < self._servable_until:
             edges = [t for arm in self.arms for t in (arm.starts_at, arm.ends_at) if t is not None]
             self._servable_from = max((t for t in edges if t <= now), default=-NEVER)
             self._servable_until = min((t for t in edges if t > now), default=NEVER)
-            live = [arm.position for arm in self.arms if arm.can_be_served(now)]
-            self._servable = EVERY_ARM if len(live) == len(self.arms) else np.array(live, np.int64)
+            live = [arm.position for arm in self.arms if self._serves(arm, now)]
+            self._servable, self.lineup = EVERY_ARM, Lineup(self.id, len(self.arms))
+            if len(live) < len(self.arms):
+                self._servable = np.array(live, np.int64)
+                self.lineup = Lineup.of(self.id, self.mask(self._servable))
         return self._servable
 
+    def _serves(self, arm: Arm, now: int) -> bool:
+        """Cached pages ask for years, so no schedule outlasts a conclusion."""
+        return arm.state == "active" if self.ended else arm.can_be_served(now)
+
     def served_until(self, now: int) -> Floats:
-        if isinstance(self.servable(now), slice):
+        """For the verdict, which schedules do not disturb once the experiment has concluded."""
+        if self.status.conclusion:
+            now = self.status.conclusion.at
+        elif not self.ended and isinstance(self.servable(now), slice):
             return np.full(len(self.arms), np.inf)
         return np.array([arm.served_until(now) for arm in self.arms], dtype=float)
 
@@ -129,13 +196,3 @@ class Experiment:
         mask = np.zeros(len(self.arms), dtype=bool)
         mask[arms] = True
         return mask
-
-
-def set_counter(counts: Counts, row: CounterRow) -> None:
-    arm, totals = row.arm, row.totals
-    counts.impressions[arm], counts.hits[arm] = totals.impressions, totals.hits
-    if totals.sums:
-        for (mean, scatter), moments in zip(
-            counts.moments(), totals.sums.moments(totals.hits), strict=True
-        ):
-            mean[arm], scatter[arm] = moments

@@ -2,14 +2,24 @@
 
 from collections.abc import Sequence
 from math import isfinite
-from typing import TYPE_CHECKING, Any, NotRequired, cast
+from typing import TYPE_CHECKING, Any, Literal, NotRequired, cast
 
 from typing_extensions import TypedDict
 
 from ...bandit.kinds import TALLIES
 from ...clock import to_text
-from ...store.rows import Arm
-from ..schemas.specs import ArmState, Page, PolicyName, Prior, RewardSpec
+from ...store.rows import Arm, Conclusion
+from ..schemas.specs import (
+    ArmState,
+    Configuration,
+    Holdout,
+    MetricSpec,
+    Page,
+    PolicyName,
+    Prior,
+    RewardSpec,
+    State,
+)
 from .catalog import Catalog
 from .state import Experiment
 
@@ -25,7 +35,10 @@ else:  # an arm has only those of its kind
 
 
 class ArmView(Tallies):
-    """`mean` and `sd` are of the lifetime posterior, and null while nothing is known."""
+    """`mean` and `sd` are of the lifetime posterior, and null while nothing is known.
+
+    `paused_by` names the metric whose guardrail has paused it.
+    """
 
     name: str
     payload: Any
@@ -35,10 +48,27 @@ class ArmView(Tallies):
     starts_at: str | None
     ends_at: str | None
     tags: dict[str, str]
+    paused_by: str | None
     mean: float | None
     sd: float | None
     alpha: NotRequired[float]
     beta: NotRequired[float]
+
+
+class Winner(TypedDict):
+    """Provisional while rewards that are still to come could change it. It may be paused."""
+
+    arm: str
+    provisional: bool
+
+
+class ConclusionView(TypedDict):
+    """`arm` is null where each visitor goes on getting the arm that suits them."""
+
+    arm: str | None
+    reason: Literal["manual", "ends_at", "winner"]
+    at: str
+    winner: Winner | None
 
 
 class Overview(TypedDict):
@@ -52,9 +82,14 @@ class Overview(TypedDict):
     exposure: str
     sticky: bool
     origins: list[str]
-    state: str
+    state: State
     default_arm: str | None
     features: dict[str, str]
+    holdout: Holdout | None
+    metrics: dict[str, MetricSpec]
+    ends_at: str | None
+    conclude_on_winner: bool
+    conclusion: ConclusionView | None
     created_at: str
     impressions: int
     arm_count: int
@@ -75,6 +110,45 @@ def known(value: float) -> float | None:
     return value if isfinite(value) else None
 
 
+def _time(micros: int | None) -> str | None:
+    return None if micros is None else to_text(micros)
+
+
+def arm_settings(arm: Arm) -> dict[str, Any]:
+    return {
+        "name": arm.name,
+        "payload": arm.payload,
+        "url": arm.url,
+        "prior": arm.prior,
+        "state": arm.state,
+        "starts_at": _time(arm.starts_at),
+        "ends_at": _time(arm.ends_at),
+        "tags": arm.tags,
+    }
+
+
+def settings_view(config: Configuration, concluded: bool) -> dict[str, Any]:
+    metrics = config.metrics.items()
+    return config.model_dump() | {
+        "reward": config.reward.of_kind(),
+        "metrics": {name: m.of_kind() | {"min": m.min, "max": m.max} for name, m in metrics},
+        "ends_at": _time(config.ends_at),
+        "state": "concluded" if concluded else config.state,
+    }
+
+
+def conclusion_view(conclusion: Conclusion, arms: Sequence[Arm]) -> dict[str, Any]:
+    arm, reason, at, winner, provisional = conclusion
+    return {
+        "arm": None if arm is None else arms[arm].name,
+        "reason": reason,
+        "at": to_text(at),
+        "winner": None
+        if winner is None
+        else {"arm": arms[winner].name, "provisional": provisional},
+    }
+
+
 def arm_views(experiment: Experiment, arms: Sequence[Arm]) -> list[ArmView]:
     kind, model, counts = experiment.kind, experiment.model, experiment.counts
     belief = kind.posterior(model, counts)
@@ -85,14 +159,8 @@ def arm_views(experiment: Experiment, arms: Sequence[Arm]) -> list[ArmView]:
     for arm in arms:
         i = arm.position
         view: dict[str, Any] = {
-            "name": arm.name,
-            "payload": arm.payload,
-            "url": arm.url,
-            "prior": arm.prior,
-            "state": arm.state,
-            "starts_at": None if arm.starts_at is None else to_text(arm.starts_at),
-            "ends_at": None if arm.ends_at is None else to_text(arm.ends_at),
-            "tags": arm.tags,
+            **arm_settings(arm),
+            "paused_by": arm.paused_by,
             **kind.tallies(impressions[i], hits[i], totals[i]),
             "mean": known(means[i]),
             "sd": known(sds[i]),
@@ -103,12 +171,13 @@ def arm_views(experiment: Experiment, arms: Sequence[Arm]) -> list[ArmView]:
 
 
 def overview(experiment: Experiment) -> Overview:
+    conclusion = experiment.status.conclusion
     return cast(
         Overview,
         {
             "name": experiment.name,
-            **experiment.config.model_dump(),
-            "reward": experiment.config.reward.model_dump(exclude_none=True),
+            **settings_view(experiment.config, conclusion is not None),
+            "conclusion": conclusion and conclusion_view(conclusion, experiment.arms),
             "created_at": to_text(experiment.created_at),
             "impressions": int(experiment.counts.impressions.sum()),
             "arm_count": len(experiment.arms),
@@ -122,6 +191,6 @@ def experiment_view(experiment: Experiment) -> ExperimentView:
 
 def page_of(catalog: Catalog, page: Page) -> tuple[list[Experiment], str | None]:
     """Experiments by name, and the name to go on after if more follow."""
-    names = sorted(name for name in catalog.by_name if name > page.after)
+    names = [name for name in catalog.names(page.prefix, page.state) if name > page.after]
     shown = names[: page.limit]
-    return [catalog.by_name[name] for name in shown], shown[-1] if len(names) > len(shown) else None
+    return [catalog.named(name) for name in shown], shown[-1] if len(names) > len(shown) else None

@@ -21,11 +21,13 @@ from ...store.engine.database import Database
 from ...store.queries.labels import find_labels
 from ...store.queries.periods import read_late_cells
 from ..experiments.state import Experiment
-from ..experiments.views import Tallies, known
+from ..experiments.views import Tallies, Winner, known
 from ..learning.period_cache import PeriodCache
 from ..learning.trainer import Trainer
 from ..schemas.errors import invalid
 from ..schemas.specs import ArmState
+from .lift import LiftAt, LiftView, current_lift, lift_over_time
+from .metrics import MetricView, metric_views
 from .segments import FeatureGain, Segments, SegmentView, gains, segment_views
 
 CACHED_ARMS = 50_000
@@ -45,21 +47,24 @@ class ArmReport(Tallies):
     interval: tuple[float, float] | None
     prob_best: float | None
     expected_loss: float | None
+    metrics: dict[str, MetricView]
 
 
-class Winner(TypedDict):
-    """Provisional while rewards that are still to come could change it. It may be paused."""
-
-    arm: str
-    provisional: bool
+class RecordedWin(Winner):
+    at: str
 
 
 class Report(TypedDict):
-    """`adjusted` says that lifetime rates would mislead, so means compare like with like."""
+    """`adjusted` says that lifetime rates would mislead, so means compare like with like.
+
+    `last_winner` is the latest arm to have won, which stays on record whatever has changed since.
+    """
 
     experiment: str
     leader: str | None
     winner: Winner | None
+    last_winner: RecordedWin | None
+    lift: LiftView | None
     adjusted: bool
     impressions: int
     unrecorded: dict[str, int]
@@ -86,6 +91,7 @@ class PeriodView(TypedDict):
 class HistoryView(TypedDict):
     experiment: str
     periods: list[PeriodView]
+    lift: list[LiftAt]
 
 
 class Findings(NamedTuple):
@@ -93,6 +99,13 @@ class Findings(NamedTuple):
     summary: Summary
     features: list[FeatureGain]
     predictions: Predictions | None
+
+
+class Beside(NamedTuple):
+    """What a report gives beside the reward's own figures."""
+
+    lift: LiftView | None
+    metrics: dict[str, list[MetricView]]  # by name and arm
 
 
 class _Entry(NamedTuple):
@@ -198,16 +211,24 @@ class Reports:
         return True
 
     async def history(self, experiment: Experiment) -> HistoryView:
-        return await asyncio.to_thread(
-            _history, experiment, await self._period_cache.evidence(experiment, exact=False)
-        )
+        evidence = await self._period_cache.evidence(experiment, exact=False)
+        periods = await asyncio.to_thread(_periods, experiment, evidence)
+        lift = await lift_over_time(self._database, experiment, self._clock())
+        return {"experiment": experiment.name, "periods": periods, "lift": lift}
+
+    async def beside(self, experiment: Experiment) -> Beside:
+        """Call it after `findings`, so that it knows of no fewer arms."""
+        lift = await current_lift(self._database, experiment)
+        return Beside(lift, await metric_views(self._database, experiment))
 
 
 def _size(entry: _Entry) -> int:
     return min((len(entry.summary.mean) + 100) * (5 if entry.predictions else 1), CACHED_ARMS)
 
 
-def report_view(experiment: Experiment, findings: Findings, unrecorded: dict[str, int]) -> Report:
+def report_view(
+    experiment: Experiment, findings: Findings, beside: Beside, unrecorded: dict[str, int]
+) -> Report:
     (model, counts, _), summary = findings.evidence, findings.summary
     tallied = counts.impressions, counts.hits, model.kind.totals(counts)
     beliefs = summary.mean, summary.sd, summary.low, summary.high
@@ -223,6 +244,7 @@ def report_view(experiment: Experiment, findings: Findings, unrecorded: dict[str
             "interval": None if known(high - low) is None else (low, high),
             "prob_best": known(best),
             "expected_loss": known(loss),
+            "metrics": {name: own[arm.position] for name, own in beside.metrics.items()},
         }
         for arm, (impressions, hits, total, mean, sd, low, high, best, loss) in zip(
             experiment.arms, rows, strict=False
@@ -235,6 +257,8 @@ def report_view(experiment: Experiment, findings: Findings, unrecorded: dict[str
         "experiment": experiment.name,
         "leader": None if summary.leader is None else arms[summary.leader]["name"],
         "winner": winner,
+        "last_winner": _recorded_win(experiment),
+        "lift": beside.lift,
         "adjusted": bool(summary.adjusted),
         "impressions": int(counts.impressions.sum()),
         "unrecorded": unrecorded,
@@ -243,7 +267,14 @@ def report_view(experiment: Experiment, findings: Findings, unrecorded: dict[str
     }
 
 
-def _history(experiment: Experiment, evidence: Evidence) -> HistoryView:
+def _recorded_win(experiment: Experiment) -> RecordedWin | None:
+    if (win := experiment.status.win) is None:
+        return None
+    name = experiment.arms[win.arm].name
+    return {"arm": name, "provisional": win.provisional, "at": to_text(win.at)}
+
+
+def _periods(experiment: Experiment, evidence: Evidence) -> list[PeriodView]:
     kind, periods = evidence.model.kind, evidence.periods
     views: list[PeriodView] = []
     for start, end, cells in zip(periods.starts, periods.ends, periods.cells, strict=True):
@@ -257,4 +288,4 @@ def _history(experiment: Experiment, evidence: Evidence) -> HistoryView:
             if cell[IMPRESSIONS]
         ]
         views.append({"start": to_text(int(start)), "end": to_text(int(end)), "arms": arms})
-    return {"experiment": experiment.name, "periods": views}
+    return views

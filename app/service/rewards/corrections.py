@@ -1,18 +1,19 @@
 """What a second report, or a correction, does to an amount that may already be stored."""
 
 from ...store.queries.decisions import Decision, Event
+from ...store.queries.metrics import Measurement
 from ..schemas.errors import Problem
 from .validate import ValidReward
 
-# An amount is held by its decision or, where that can have several, by its event.
-Rewarded = Decision | Event
+# An amount is held by its decision or measurement or, where that can have several, by its event.
+Rewarded = Decision | Measurement | Event
 
 
 def repeats(amount: Rewarded, reward: ValidReward) -> bool:
     """Whether a plain reward is already accounted for. One that disagrees is refused."""
     if amount.value is None:
         return False
-    if reward.experiment.kind.click_value:  # a 0 says no more than no reward, before or after a 1
+    if reward.kind.click_value:  # a 0 says no more than no reward, before or after a 1
         return amount.corrected_at is not None or reward.value in (0, amount.value)
     # Last week's file, sent again, must leave this week's refund standing.
     corrected = amount.corrected_at is not None and amount.first_value in (None, reward.value)

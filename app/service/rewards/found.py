@@ -6,13 +6,16 @@ from typing import Any
 from ...clock import NEVER, SKEW
 from ...store.engine.session import Session
 from ...store.queries import decisions
+from ...store.queries.aliases import find_aliases
 from ...store.queries.decisions import Decision, Event, Ref
+from ...store.queries.metrics import Measurement, MetricRef, find_measurements
 from .validate import ValidReward
 
 
 def _event_key(reward: ValidReward) -> str:
     """A reward by visitor is tied to the decision it first found, even if it has no id."""
-    return f"@{reward.visitor} {reward.at}" if reward.id is None else f"#{reward.id}"
+    name = f"@{reward.visitor} {reward.at}" if reward.id is None else f"#{reward.id}"
+    return decisions.event_key(reward.metric, name)
 
 
 class Found:
@@ -22,7 +25,6 @@ class Found:
         self, session: Session, rewards: list[ValidReward], dry_run: Session | None
     ) -> None:
         self._session, self._dry_run = session, dry_run
-        experiments = {reward.experiment for reward in rewards}
         self.keys = {r: _event_key(r) for r in rewards if r.id is not None or r.visitor is not None}
         self.events = self._find_events(
             keys=list({(r.experiment.id, k) for r, k in self.keys.items()})
@@ -31,10 +33,24 @@ class Found:
         refs.update((event.experiment, event.decision) for event in self.events.values())
         self.decisions = decisions.find_decisions(session, refs)
         self.by_visitor = self._find_by_visitor(list(self.keys))
-        self.amounts = self._find_amounts(self._of({e.id for e in experiments if e.takes_several}))
-        self._returns = self._find_returns(self._of({e.id for e in experiments if e.config.sticky}))
+        measured = {(reward.experiment, reward.metric) for reward in rewards}
+        several = {e.id for e, metric in measured if e.measures[metric].takes_several}
+        self.amounts = self._find_amounts(self._of(several))
+        self._returns = self._find_returns(self._of({e.id for e, _ in measured if e.config.sticky}))
+        with_metrics = self._of({e.id for e, metric in measured if metric})
+        refs = {(decision.experiment, decision.id) for decision in with_metrics}
+        self._measurements = find_measurements(session, refs)
         if dry_run:
             self.decisions |= decisions.find_decisions(dry_run, self.decisions)
+            self._measurements |= find_measurements(dry_run, refs)
+
+    def holder(self, decision: Decision, metric: int) -> Decision | Measurement:
+        """What holds the decision's value for a metric or, with 0, its reward."""
+        if not metric:
+            return decision
+        if (ref := (decision.experiment, decision.id, metric)) not in self._measurements:
+            self._measurements[ref] = Measurement(*ref)
+        return self._measurements[ref]
 
     def of_visitor(self, decision: Decision) -> list[Decision]:
         """All of a sticky visitor's decisions on this one's arm, with the first in front."""
@@ -51,11 +67,14 @@ class Found:
 
     def _find_by_visitor(self, rewards: list[ValidReward]) -> dict[ValidReward, Ref]:
         found: dict[ValidReward, Ref] = {}
-        for slack in (0, SKEW):
+        own = {r: (r.experiment.id, r.visitor) for r in rewards if r.visitor is not None}
+        aliases = find_aliases(self._session, set(own.values()))
+        linked = {r: (ref[0], aliases[ref].same_as) for r, ref in own.items() if ref in aliases}
+        for slack, visitors in ((0, linked), (0, own), (SKEW, linked), (SKEW, own)):
             wanted = {
-                r: (r.experiment.id, r.visitor, NEVER if r.at is None else r.at + slack)
-                for r in rewards
-                if r.visitor is not None and r not in found
+                r: (*visitor, NEVER if r.at is None else r.at + slack)
+                for r, visitor in visitors.items()
+                if r not in found
             }
             latest = decisions.find_latest_decisions(self._session, set(wanted.values()))
             for reward, visitor in wanted.items():
@@ -63,12 +82,13 @@ class Found:
                     found[reward] = self._add(decision)
         return found
 
-    def _find_amounts(self, wanted: list[Decision]) -> dict[Ref, list[Event]]:
-        """The events that hold a decision's several rewards."""
+    def _find_amounts(self, wanted: list[Decision]) -> dict[MetricRef, list[Event]]:
+        """The events that hold a decision's several rewards, or several values of a metric."""
         amounts, refs = defaultdict(list), [(each.experiment, each.id) for each in wanted]
         for key, event in self._find_events(of_decisions=refs).items():
             if event.value is not None:
-                amounts[event.experiment, event.decision].append(self.events.setdefault(key, event))
+                ref = event.experiment, event.decision, event.metric
+                amounts[ref].append(self.events.setdefault(key, event))
         return amounts
 
     def _find_returns(self, wanted: list[Decision]) -> dict[Ref, list[Ref]]:

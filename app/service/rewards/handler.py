@@ -21,11 +21,11 @@ async def count_reward(service: Service, call: RewardCall, caller: KeylessCaller
         if caller:
             keyless.check_reward(call)
             experiment = keyless.check_origin(caller, service.decision(call.decision or "")[0])
-            if experiment.kind.click_value is None:
-                raise keyless.needs_key(f"value: a {experiment.kind.name} reward")
-        return validate_reward(service, SentReward.from_call(call), service.clock())
+            number = 0 if call.metric is None else experiment.metric_named(call.metric)
+            keyless.check_measure(experiment.measures[number])
+        return validate_reward(service, SentReward.from_call(call), service.clock(), call.metric)
 
-    return await _with_metric(_submit(service, reward, caller))
+    return await _monitored(_submit(service, reward, caller))
 
 
 async def confirm_impression(service: Service, token: str, caller: KeylessCaller | None) -> Status:
@@ -44,12 +44,13 @@ async def follow_click(service: Service, token: str, caller: KeylessCaller | Non
     arm = experiment.arms[position]
     if arm.url is None:
         raise Problem("no_url", f"The arm {quoted(arm.name)} has no url. Give it one.")
-    reward = ValidReward(experiment, decision, experiment.kind.click_value, position)
+    reward = ValidReward(experiment, decision, None, position, metric=experiment.click_metric)
+    reward.value = reward.kind.click_value
 
     async def count() -> None:
         with suppress(Problem, StorageError):
             submitted = _submit(service, lambda: reward, caller)
-            await (_with_metric(submitted) if reward.value else submitted)
+            await (_monitored(submitted) if reward.value else submitted)
 
     # The visitor does not wait long, but the count keeps its place in the queue.
     await asyncio.wait([asyncio.create_task(count())], timeout=service.page_patience())
@@ -77,7 +78,7 @@ async def _submit(
     return outcome
 
 
-async def _with_metric(submitted: Awaitable[Status]) -> Status:
+async def _monitored(submitted: Awaitable[Status]) -> Status:
     label = "storage"
     try:
         label = outcome = await submitted

@@ -6,12 +6,15 @@ The transaction holds the one write lock, so what it reads cannot change under i
 from bisect import bisect_right
 from typing import Literal
 
+from ...bandit.model import Kind
 from ...clock import SKEW, to_text
 from ...store.engine.session import Session
 from ...store.engine.transaction import Transaction
 from ...store.queries import decisions
 from ...store.queries.counters import CounterUpdate
 from ...store.queries.decisions import Decision, Event
+from ...store.queries.metrics import Measurement, save_measurements
+from ..experiments.beside import BesideTheReward
 from ..experiments.state import Experiment
 from ..schemas.errors import Problem, invalid, unknown_decision
 from . import corrections
@@ -19,6 +22,7 @@ from .found import Found
 from .validate import ValidReward
 
 Status = Literal["counted", "duplicate", "ignored"]
+Holder = Decision | Measurement
 
 
 def record_rewards(transaction: Transaction, rewards: list[ValidReward]) -> list[Status | Problem]:
@@ -40,17 +44,22 @@ class RewardRecorder:
         )
         self._changed_decisions: dict[Decision, None] = {}
         self._changed_events: dict[Event, None] = {}
+        self._changed_measurements: dict[Measurement, None] = {}
+        self._beside = BesideTheReward()
         self._stops: dict[Experiment, list[float]] = {}
         self.outcomes = list(map(self._outcome, rewards))
 
     def save(self) -> None:
         decisions.save_decisions(self._transaction, self._changed_decisions)
         decisions.save_events(self._transaction, self._changed_events)
+        save_measurements(self._transaction, self._changed_measurements)
         self._counters.flush()
+        self._beside.flush(self._transaction)
 
     def save_dry_run(self, dry_run: Session) -> None:
         decisions.save_dry_run(dry_run, self._changed_decisions)
         decisions.save_events(dry_run, self._changed_events)
+        save_measurements(dry_run, self._changed_measurements)
 
     def _outcome(self, reward: ValidReward) -> Status | Problem:
         key, events = self._found.keys.get(reward), self._found.events
@@ -62,6 +71,8 @@ class RewardRecorder:
             decision = self._decision_of(reward, event)
             if reward.value is None:
                 return "duplicate" if reward.silent else self._confirm(reward, decision)
+            if reward.metric and reward.metric > (self._first(decision).metrics or 0):
+                return "ignored"  # the metric was added after this decision
             if key and event is None:
                 event = Event(decision.experiment, key, decision.id)
             status = self._reward(reward, decision, event, at)
@@ -133,18 +144,20 @@ class RewardRecorder:
         if (first := self._first(decision)).seen:
             return "duplicate"
         _check_window(reward, decision, self._transaction.now)
-        self._count_impression(first)
+        self._count_impression(reward.experiment, first)
         return "counted"
 
     def _reward(
         self, reward: ValidReward, decision: Decision, event: Event | None, at: int
     ) -> Status:
         experiment, one_of_several = reward.experiment, None
-        if experiment.takes_several:
-            if reward.id is None and not reward.replace and reward.value == decision.value:
+        holder = self._found.holder(decision, reward.metric) if reward.metric else decision
+        measure = experiment.measures[reward.metric]
+        if measure.takes_several:
+            if reward.id is None and not reward.replace and reward.value == holder.value:
                 return "duplicate"  # all of them combined, as an export gives it
             one_of_several = self._event_meant(reward, decision, event)
-        amount = one_of_several or decision
+        amount = one_of_several or holder
         previous = amount.value
         if (
             corrections.is_superseded(amount, reward)
@@ -155,66 +168,84 @@ class RewardRecorder:
         # The refund of an order that came too late to count corrects nothing, and is late too.
         if not reward.replace or (one_of_several and reward.id is not None and previous is None):
             _check_window(reward, decision, at)
-        fresh = decision.value is None and not experiment.config.sticky
-        before = None if fresh else self._earned(experiment, decision)
+        fresh = holder.value is None and not experiment.config.sticky
+        before = None if fresh else self._earned(reward, measure.kind, decision, holder)
         if reward.replace:
             corrections.correct(amount, reward, at)
         else:
             amount.value = reward.value
         if one_of_several:
-            self._combine(experiment, decision, one_of_several)
-        if decision.rewarded_at is None:
-            decision.rewarded_at = at
-        after = self._count(experiment, decision, before, at)
-        clicked_again = after and after == before == experiment.kind.click_value
+            self._combine(reward, decision, holder, one_of_several)
+        if holder.rewarded_at is None:
+            holder.rewarded_at = at
+        after, first = self._earned(reward, measure.kind, decision, holder), self._first(decision)
+        if not first.seen:
+            self._count_impression(experiment, first)
+        if isinstance(holder, Decision):
+            self._count(experiment, decision, before, after, at)
+        else:
+            self._changed_measurements[holder] = None
+        if reward.metric or first.cohort is not None:
+            self._beside.replace_earned(experiment, first, reward.metric, before, after)
+        clicked_again = after and after == before == measure.kind.click_value
         return "duplicate" if previous == reward.value or clicked_again else "counted"
 
     def _event_meant(self, reward: ValidReward, decision: Decision, event: Event | None) -> Event:
         """A reward without an id is about the decision's only one, or else its nameless one."""
         if event and reward.id is not None:
             return event
-        amounts, nameless = self._found.amounts[decision.experiment, decision.id], f"={decision.id}"
+        amounts = self._found.amounts[decision.experiment, decision.id, reward.metric]
+        nameless = decisions.event_key(reward.metric, f"={decision.id}")
         if len(amounts) <= 1:
             return amounts[0] if amounts else Event(decision.experiment, nameless, decision.id)
         if not reward.replace and (
             found := self._found.events.get((decision.experiment, nameless))
         ):
             return found
-        several = f"{len(amounts)} {reward.experiment.kind.words.rewards}"
+        several = f"{len(amounts)} {reward.kind.words.rewards}"
         raise Problem("conflict", f"id: this decision has {several}. Say which is meant.")
 
-    def _combine(self, experiment: Experiment, decision: Decision, changed: Event) -> None:
-        amounts = self._found.amounts[decision.experiment, decision.id]
+    def _combine(
+        self, reward: ValidReward, decision: Decision, holder: Holder, changed: Event
+    ) -> None:
+        amounts = self._found.amounts[decision.experiment, decision.id, reward.metric]
         if changed not in amounts:
             amounts.append(changed)
         self._keep(changed)
         values = [amount.value or 0.0 for amount in amounts]
-        decision.value = experiment.kind.combined(values, [1] * len(values))
-        decision.rewards = len(values) if len(values) > 1 else None
+        holder.value = reward.kind.combined(values, [1] * len(values))
+        holder.rewards = len(values) if len(values) > 1 else None
 
-    def _earned(self, experiment: Experiment, decision: Decision) -> float | None:
+    def _earned(
+        self, reward: ValidReward, kind: Kind, decision: Decision, holder: Holder
+    ) -> float | None:
         """What is counted for the decision or, in a sticky experiment, for its visitor."""
-        if experiment.config.sticky:
-            return decisions.earned(experiment.kind, self._found.of_visitor(decision))
-        return experiment.kind.counted(decision.value)
+        if not reward.experiment.config.sticky:
+            return kind.counted(holder.value)
+        theirs = self._found.of_visitor(decision)
+        return decisions.earned(kind, (self._found.holder(each, reward.metric) for each in theirs))
 
     def _first(self, decision: Decision) -> Decision:
         """The decision that holds the impression."""
         return self._found.of_visitor(decision)[0] if decision.first else decision
 
-    def _count_impression(self, decision: Decision) -> None:
+    def _count_impression(self, experiment: Experiment, decision: Decision) -> None:
         decision.seen = True
         self._counters.add_impressions(decision.experiment, decision.period, decision.arm, 1)
+        self._beside.add_impression(experiment, decision)
         self._changed_decisions[decision] = None
 
     def _count(
-        self, experiment: Experiment, decision: Decision, before: float | None, at: int
-    ) -> float | None:
-        """Puts what it has now earned in the place of `before`, and returns that."""
-        kind, counters, after = experiment.kind, self._counters, self._earned(experiment, decision)
+        self,
+        experiment: Experiment,
+        decision: Decision,
+        before: float | None,
+        after: float | None,
+        at: int,
+    ) -> None:
+        """Puts what it has now earned in the place of `before`."""
+        kind, counters = experiment.kind, self._counters
         cell = decision.experiment, decision.period, decision.arm
-        if not (decision.seen or self._first(decision).seen):
-            self._count_impression(self._first(decision))
         if before is not None:
             counters.add_hits(kind, *cell, before, -1)
         counters.add_hits(kind, *cell, after, 1)
@@ -226,7 +257,6 @@ class RewardRecorder:
             came, last_came = self._first(decision).at, min(at, decision.last_served)
             if self._an_arm_stopped(experiment, came, last_came):
                 counters.note_unmatched(cell, *added)
-        return after
 
     def _an_arm_stopped(self, experiment: Experiment, after: int, until: int) -> bool:
         if experiment not in self._stops:

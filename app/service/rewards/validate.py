@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+from ...bandit.model import Kind
 from ...clock import DAY, SKEW, to_text
 from ..experiments.state import Experiment
 from ..runtime.service import Service
@@ -25,7 +26,7 @@ class SentReward(NamedTuple):
 
     @classmethod
     def from_call(cls, call: RewardCall) -> Self:
-        return cls(**call.__dict__)
+        return cls(**{name: value for name, value in vars(call).items() if name != "metric"})
 
 
 @dataclass(slots=True, eq=False)
@@ -39,9 +40,16 @@ class ValidReward:
     at: int | None = None
     replace: bool = False
     silent: bool = False  # says only that no reward has come
+    metric: int = 0  # the number of the one that it reports, or 0 for the reward itself
+
+    @property
+    def kind(self) -> Kind:
+        return self.experiment.measures[self.metric].kind
 
 
-def validate_reward(service: Service, sent: SentReward, now: int) -> ValidReward:
+def validate_reward(
+    service: Service, sent: SentReward, now: int, metric: str | None = None
+) -> ValidReward:
     token, name, visitor, value, id, at, replace, whole_day, blank = sent
     if token is not None and visitor is None:
         experiment, decision, arm = service.decision(token)
@@ -56,12 +64,16 @@ def validate_reward(service: Service, sent: SentReward, now: int) -> ValidReward
         reward = ValidReward(experiment, None, None, None, hashed, id, at, replace)
     else:
         raise invalid("decision: give either decision, or else experiment and visitor.")
+    kind, measured = experiment.kind, experiment.name
+    if metric is not None:
+        reward.metric = experiment.metric_named(metric)
+        kind, measured = reward.kind, f"the metric {experiment.measures[reward.metric].name}"
     if not blank:
         try:
-            reward.value = experiment.kind.checked(value)
+            reward.value = kind.checked(value)
         except ValueError as error:
-            raise invalid(str(error).format(experiment.name)) from None
-    elif replace or (id is not None and experiment.kind.click_value is None):
+            raise invalid(str(error).format(measured)) from None
+    elif replace or (id is not None and kind.click_value is None):
         raise invalid("value: is empty. Fill it in; for an order refunded in full, write 0.")
     else:
         reward.silent = True

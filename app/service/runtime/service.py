@@ -1,14 +1,16 @@
 """The parts that make up one worker's service."""
 
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from copy import copy
+from functools import lru_cache
+from typing import Self, TypeVar
 
 from ...clock import Clock
 from ...settings import Settings
 from ...store.engine.change_feed import Updates
 from ...store.engine.database import Database
 from ...store.engine.writer import Writer
-from ..access.keys import Keyring
+from ..access.keys import Key, Keyring
 from ..access.rate_limits import RateLimits
 from ..access.tokens import Signer
 from ..experiments.catalog import Catalog
@@ -43,6 +45,16 @@ class Service:
         self.reports = Reports(database, self.period_cache, self.trainer, clock)
         self.generators = Generators()
         self.rate_limits = RateLimits(settings)
+        self.author: str | None = None  # the name of the key that it acts for
+        self.acting_for = lru_cache(1000)(self._acting_for)
+
+    def _acting_for(self, key: Key) -> Self:
+        """The same parts, but seeing only what the key may, and recording changes in its name."""
+        acting = copy(self)
+        acting.author = key.name
+        if key.prefix:
+            acting.catalog = self.catalog.confined_to(key.prefix)
+        return acting
 
     def page_patience(self) -> float:
         """Seconds that a web page waits for storage: under one, and less once it is failing."""
@@ -58,7 +70,7 @@ class Service:
     def decision(self, token: str) -> tuple[Experiment, int, int]:
         """The experiment, decision and arm that a token stands for."""
         experiment_id, decision, arm = self.signer.read(token)
-        experiment = self.catalog.by_id.get(experiment_id)
+        experiment = self.catalog.with_id(experiment_id)
         if experiment is None or arm >= len(experiment.arms):
             raise unknown_decision()
         return experiment, decision, arm

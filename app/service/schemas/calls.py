@@ -16,6 +16,8 @@ class SelectCall(Spec):
     experiment: str
     visitor: Visitor | None = None
     """Who is asking. Stored only as a keyed hash."""
+    previous_visitor: Visitor | None = None
+    """The id that this same person had before they signed in."""
     context: Context = None
     """The visitor's value for any of the experiment's `features`."""
     eligible: ArmNames | None = None
@@ -55,6 +57,8 @@ class RewardCall(Spec):
     """When it happened; now, if left out."""
     replace: bool = False
     """Corrects an earlier amount. `value` is the new total, not the amount refunded."""
+    metric: Text | None = None
+    """Reports this one of the experiment's `metrics`, and not the reward."""
 
     refused: ClassVar = {
         "arm": "would count the impression twice; send the `decision` that select gave, or report "

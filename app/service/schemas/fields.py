@@ -59,6 +59,12 @@ def _time(value: object) -> int:
     raise ValueError("must be an RFC 3339 time with its offset, such as 2027-01-31T09:30:00Z")
 
 
+def _time_in_query(value: object) -> int:
+    """A plus sign that was not escaped arrives as a space."""
+    text = re.sub(r"(?<=:\d\d)([.\d]*) (?=\d\d:?\d\d$)", r"\1+", str(value))
+    return _time(f"{text}T00:00Z" if re.fullmatch(r"\d{4}-\d\d-\d\d", text) else text)
+
+
 def _whole(value: object) -> object:
     return int(value) if type(value) is float and value.is_integer() else value
 
@@ -143,6 +149,7 @@ Amount = Annotated[
 Time = Annotated[
     int, PlainValidator(_time), WithJsonSchema({"type": "string", "format": "date-time"})
 ]
+TimeInQuery = Annotated[int, PlainValidator(_time_in_query), WithJsonSchema({"type": "string"})]
 Whole = BeforeValidator(_whole)
 Seed = Annotated[int, Field(ge=0, lt=2**63), Whole]
 Weight = Annotated[float, Field(ge=1 / LARGEST, le=LARGEST)]

@@ -1,12 +1,14 @@
 """How callers describe experiments, arms and keys."""
 
 import secrets
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
-from ...bandit.kinds import KINDS, kind_of
+from ...bandit.kinds import KINDS, TALLIES, kind_of
 from ...bandit.policies import POLICIES
+from ...clock import NEVER
 from ...limits import MOST_ARMS
 from .errors import invalid
 from .fields import (
@@ -20,6 +22,7 @@ from .fields import (
     Tags,
     Text,
     Time,
+    TimeInQuery,
     Url,
     Weight,
     Whole,
@@ -33,7 +36,12 @@ else:
     KindName = Literal[*KINDS]
     PolicyName = Literal[*POLICIES]
 ArmState = Literal["active", "paused", "retired"]
+State = Literal["running", "stopped", "concluded"]
 Role = Literal["serve", "read", "edit", "admin"]
+
+MOST_METRICS = 16
+FIXED = ("reward", "stream", "exposure", "sticky")
+IS_FIXED = "is fixed at creation; create a new experiment to change it"
 
 
 class Prior(Spec):
@@ -56,7 +64,7 @@ class RewardSpec(Spec):
 
     @model_validator(mode="after")
     def _suits_its_kind(self) -> Self:
-        settings = self.model_dump(exclude_none=True)
+        settings = self.of_kind()
         for setting in settings.keys() - {"kind"}:
             owners = [name for name, kind in KINDS.items() if setting in kind.settings()]
             if self.kind not in owners:
@@ -65,6 +73,25 @@ class RewardSpec(Spec):
                 )
         kind_of(settings).check_settings()
         return self
+
+    def of_kind(self) -> dict[str, Any]:
+        """The kind's name, and those of its settings that are given."""
+        given = ((name, getattr(self, name)) for name in RewardSpec.model_fields)
+        return {name: value for name, value in given if value is not None}
+
+
+class MetricSpec(RewardSpec):
+    min: Annotated[float, Field(ge=-LARGEST, le=LARGEST)] | None = None
+    """A guardrail: an arm whose mean is surely below this is paused."""
+    max: Annotated[float, Field(ge=-LARGEST, le=LARGEST)] | None = None
+    """A guardrail: an arm whose mean is surely above this is paused."""
+
+
+class Holdout(Spec):
+    share: float = Field(gt=0, lt=1)
+    """Of the traffic, as in 0.1."""
+    arm: Text | None = None
+    """What they always get. With null, each arm has the same chance."""
 
 
 class ArmFields(Spec):
@@ -113,6 +140,14 @@ class Changeable(Spec):
     """Served while stopped, and to sticky visitors while storage is down."""
     features: Features = {}  # noqa: RUF012
     """What a `context` may say about a visitor. A name's type never changes."""
+    holdout: Holdout | None = None
+    """Traffic that the policy does not choose for, against which the `lift` is measured."""
+    metrics: Annotated[dict[Name, MetricSpec], Field(max_length=MOST_METRICS)] = {}  # noqa: RUF012
+    """Measured beside the reward. A change can add one, or set its `min` and `max`."""
+    ends_at: Time | None = None
+    """When the experiment concludes by itself."""
+    conclude_on_winner: bool = False
+    """Whether it concludes by itself once a winner is final."""
 
 
 class Configuration(Changeable):
@@ -129,7 +164,9 @@ class Configuration(Changeable):
     def from_stored(cls, stored: dict[str, Any]) -> "Configuration":
         """Unchecked, so that no rule for new input can keep stored data from opening."""
         reward = RewardSpec.model_construct(**stored["reward"])
-        values: dict[str, Any] = stored | {"reward": reward}
+        metrics = {n: MetricSpec.model_construct(**m) for n, m in stored.get("metrics", {}).items()}
+        holdout = stored.get("holdout") and Holdout.model_construct(**stored["holdout"])
+        values: dict[str, Any] = stored | {"reward": reward, "metrics": metrics, "holdout": holdout}
         return cls.model_construct(**values)
 
     def check_stream(self) -> None:
@@ -140,6 +177,7 @@ class Configuration(Changeable):
             ].needs_fit,
             "explore: set it to 0": self.explore > 0,
             "sticky: set it to false": self.sticky,
+            "a holdout: set it to null": self.holdout is not None,
             "a seed past 4294967295: choose a smaller one": self.seed >= 2**32,
         }
         for clash, found in clashes.items():
@@ -156,18 +194,61 @@ class ExperimentPatch(Changeable):
     """Only the fields that are sent change."""
 
     refused: ClassVar = {
-        **dict.fromkeys(
-            ["name", "reward", "seed", "stream", "exposure", "sticky"],
-            "is fixed at creation; create a new experiment to change it",
-        ),
+        **dict.fromkeys(["name", "seed", *FIXED], IS_FIXED),
         "arms": "are changed one at a time, under /experiments/{name}/arms",
     }
+
+
+def _without(names: Collection[str], value: Any) -> Any:
+    return {k: v for k, v in value.items() if k not in names} if isinstance(value, dict) else value
+
+
+class WholeArm(ArmPatch):
+    name: Text
+
+    @model_validator(mode="before")
+    @classmethod
+    def _ignoring_counts(cls, value: Any) -> Any:
+        counts = {"impressions", *TALLIES, "mean", "sd", "alpha", "beta", "paused_by"}
+        return _without(counts, _named(value))
+
+
+class WholeExperiment(Configuration):
+    """What `GET` gives, or any part of it. Counts and other read-only fields are ignored."""
+
+    name: Name | None = None
+    arms: list[WholeArm] = Field([], max_length=MOST_ARMS * 10, fail_fast=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _ignoring_results(cls, value: Any) -> Any:
+        concluded = isinstance(value, dict) and value.get("state") == "concluded"
+        read_only = {"created_at", "impressions", "arm_count", "conclusion"}
+        return _without(read_only | {"state"} if concluded else read_only, value)
+
+
+class DryRun(Spec):
+    dry_run: bool = False
+    """List what would change, and change nothing."""
+
+
+class ConcludeCall(Spec):
+    arm: Text | None = None
+    """What everyone gets from now on. If left out, the best arm, or each visitor's own best."""
 
 
 class KeySpec(Spec):
     name: Text
     """What the key is for."""
     role: Role
+    prefix: Name | None = None
+    """Confines the key to the experiments whose names start so."""
+
+    @model_validator(mode="after")
+    def _admin_is_unconfined(self) -> Self:
+        if self.role == "admin" and self.prefix is not None:
+            raise ValueError("an admin key cannot have a prefix, since it could make other keys")
+        return self
 
 
 class ReportQuery(Spec):
@@ -181,3 +262,20 @@ class Page(Spec):
     after: str = ""
     """List the names that sort after this one."""
     limit: int = Field(100, ge=1, le=1000)
+    state: State | None = None
+    prefix: str = ""
+    """List only the names that start so."""
+
+
+class ActivityQuery(Spec):
+    experiment: Name | None = None
+    before: int = Field(NEVER, ge=0, le=NEVER)
+    """List the items whose `id` is below this one."""
+    limit: int = Field(100, ge=1, le=1000)
+
+
+class ExportQuery(Spec):
+    since: TimeInQuery | None = None
+    """The earliest `decided_at`. A bare date is the start of that day in UTC."""
+    until: TimeInQuery | None = None
+    """Decisions made at this time or later are left out."""

@@ -1,12 +1,14 @@
 """From a call to its picks: who may ask, which arms compete, and what will be recorded."""
 
 import asyncio
+import secrets
 from time import monotonic
 from typing import Any
 
 import numpy as np
 
 from ...bandit.arrays import Arms
+from ...bandit.choice import chance_of
 from ..access import keyless
 from ..access.keyless import KeylessCaller
 from ..experiments.features import Encoded
@@ -14,8 +16,20 @@ from ..experiments.state import EVERY_ARM, Experiment
 from ..runtime.lookup import Lookup
 from ..runtime.service import Service
 from ..schemas.calls import SelectCall
-from ..schemas.errors import NotKnownHere, Problem
-from .draw import UNDRAWN, Description, Pick, barred_from, candidates_for, check_options, draw, rank
+from ..schemas.errors import NotKnownHere, Problem, invalid
+from .draw import (
+    UNDRAWN,
+    Description,
+    Pick,
+    barred_from,
+    candidates_for,
+    check_options,
+    count_of,
+    draw,
+    probability_of,
+    rank,
+)
+from .holdout import split
 from .unrecorded import Reason
 
 TURN_SECONDS = 0.005  # how long a batch keeps the event loop at a time
@@ -32,12 +46,14 @@ def pick_now(
     """The usual case, which needs no waiting. The caller must `release` the picks."""
     if caller:
         keyless.check_select(call, slots)
-        experiment = keyless.check_origin(caller, service.catalog.by_name.get(call.experiment))
+        experiment = keyless.check_origin(caller, service.catalog.get(call.experiment))
     else:
         experiment = service.catalog.named(call.experiment)
     if slots or experiment.sequential:
         check_options(experiment, call, slots)
-    arms = experiment.servable(now := service.clock())
+    if (now := service.clock()) >= experiment.ends_at:
+        experiment.end()
+    arms, lineup = experiment.servable(now), experiment.lineup
     encoded, described = experiment.encoder.unknown, None
     narrowed = call.eligible is not None or call.exclude is not None
     if narrowed or arms is not EVERY_ARM:
@@ -51,30 +67,46 @@ def pick_now(
     if not learner.in_use and (learner.wants_fit or learner.described):
         raise NeedsFit(experiment)
     visitor = None if call.visitor is None else service.signer.visitor(experiment.id, call.visitor)
+    if call.previous_visitor is not None and visitor is None:
+        raise invalid("previous_visitor: needs visitor, the id that this person has now.")
     reason: Reason | None = "stopped" if experiment.stopped else None
     if caller and not reason:
-        available = len(experiment.arms) if isinstance(arms, slice) else len(arms)
-        reason = _screen(service, experiment, caller, min(slots or 1, available))
+        reason = _screen(service, experiment, caller, min(slots or 1, count_of(experiment, arms)))
     if experiment.sequential and not reason:
-        return [Pick(experiment, UNDRAWN, arms, visitor, None, False, described)]
+        chance = chance_of(True, experiment.evenness, count_of(experiment, arms))
+        return [Pick(experiment, UNDRAWN, arms, visitor, None, False, chance, lineup, described)]
 
-    sampler = learner.sampler()
+    sampler, splits = learner.sampler(), None
     if experiment.stopped:
-        chosen = rank(experiment, sampler, arms, slots)
+        chosen, favourite = rank(experiment, sampler, arms, slots, encoded.values), None
     else:
         seed = call.seed
         rng = (
             service.generators.next_of(experiment) if seed is None else np.random.default_rng(seed)
         )
-        chosen = draw(sampler, rng, arms, experiment.config.explore, slots, encoded.values)
-    held = not reason and experiment.counts_on_select == 1
+        explore = experiment.config.explore
+        chosen, favourite = draw(sampler, rng, arms, explore, slots, encoded.values)
+        if experiment.holdout:
+            splits = iter(split(experiment, rng, call.visitor, arms, chosen, favourite))
+            if slots and visitor is None:  # one person sees them all, so they are one unit
+                visitor = secrets.randbits(63)
+    pending = not reason and experiment.counts_on_select == 1
     # Only the writer needs them later, and a large batch would hold an array for each item.
     candidates = arms if experiment.config.sticky else EVERY_ARM
     picks = []
     for arm in chosen:
-        picks.append(Pick(experiment, arm, candidates, visitor, reason, held, described))
-        if held:
-            learner.hold(arm)
+        pick = Pick(experiment, arm, candidates, visitor, reason, pending, 1.0, lineup, described)
+        if experiment.evenness or slots:
+            count = count_of(experiment, arms)
+            pick.probability = probability_of(arm, favourite, experiment.evenness, count)
+        if caller and visitor is not None:
+            pick.keyless = True
+        if splits:
+            pick.split = drawn = next(splits)
+            pick.arm = drawn.inside if drawn.held and drawn.inside is not None else arm
+        if pending:
+            learner.hold(pick.arm)
+        picks.append(pick)
     return picks
 
 

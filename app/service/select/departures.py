@@ -11,6 +11,7 @@ from ...store.engine.session import StorageError
 from ...store.engine.transaction import Transaction
 from ...store.engine.writer import Writer
 from ...store.queries import decisions
+from ...store.queries.aliases import find_aliases
 
 MOST_UNSAVED = 200_000
 SAVED_AT_ONCE = 2000
@@ -50,7 +51,11 @@ class Departures:
 
 
 def _record(transaction: Transaction, timed: list[tuple[Served, int]]) -> list[None]:
-    refs = [(served.experiment, served.visitor, at) for served, at in timed]
+    aliases = find_aliases(transaction, {served[:2] for served, _ in timed})
+    refs = [
+        (s.experiment, aliases[s[:2]].same_as if s[:2] in aliases else s.visitor, at)
+        for s, at in timed
+    ]
     latest, left = decisions.find_latest_decisions(transaction, set(refs)), []
     for (served, at), ref in zip(timed, refs, strict=True):
         decision = latest.get(ref)

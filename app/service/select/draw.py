@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...bandit.arrays import Arms, Ints
-from ...bandit.choice import Context, Sampler, choose, choose_slate
+from ...bandit.choice import Context, Sampler, chance_of, choose, choose_slate
 from ...bandit.policies.leader import Leader
 from ...store.contexts import pack_barred
+from ...store.queries.lineups import Lineup
+from ...store.rows import Stretch
 from ..experiments.features import NewLabel, StoredLabels
 from ..experiments.state import EVERY_ARM, Experiment
 from ..schemas.calls import SelectCall
@@ -23,7 +25,7 @@ _SHUFFLER = np.random.default_rng()
 
 @dataclass(slots=True)
 class Recorded:
-    id: int
+    id: int | None  # None if the caller may not have the visitor's decision
     arm: int
     is_new: bool  # or else a sticky visitor has returned, which is no new impression
 
@@ -35,8 +37,25 @@ class Pick:
     candidates: Arms
     visitor: int | None
     unrecorded: Reason | None
-    held: bool  # whether the learner counts it as a pending impression
+    pending: bool  # whether the learner counts it as a pending impression
+    probability: float | None
+    lineup: Lineup
     described: "Description | None" = None
+    keyless: bool = False  # set only where there is a visitor
+    split: "Split | None" = None
+    cohort: int | None = None
+
+
+class Split(NamedTuple):
+    """Both outcomes of a select under a holdout. The writer knows a returning visitor's group."""
+
+    stretches: Sequence[Stretch]  # up to the one in force
+    held: bool  # if this is a new visitor
+    inside: int | None  # None if the request cannot be served the holdout's arm
+    outside: int
+    favourite: int | None  # the policy's own choice; a slate has none
+    candidates: int
+    evenness: float
 
 
 @dataclass(slots=True)
@@ -114,27 +133,44 @@ def draw(
     explore: float,
     slots: int | None,
     context: Context = (),
+) -> tuple[list[int], int | None]:
+    """The arms to serve and, unless they are a slate, the policy's own favourite."""
+    if slots is not None:
+        slate = choose_slate(sampler, rng, arms, explore, slots, context)
+        return slate if isinstance(arms, slice) else arms[slate].tolist(), None
+    chosen, favourite = choose(sampler, rng, arms, explore, context)
+    if isinstance(arms, slice):
+        return [chosen], favourite
+    return [int(arms[chosen])], int(arms[favourite])
+
+
+def count_of(experiment: Experiment, arms: Arms) -> int:
+    return len(experiment.arms) if isinstance(arms, slice) else len(arms)
+
+
+def probability_of(arm: int, favourite: int | None, evenness: float, arms: int) -> float | None:
+    if favourite is None and evenness < 1:
+        return None
+    return chance_of(arm == favourite, evenness, arms)
+
+
+def rank(
+    experiment: Experiment, sampler: Sampler, arms: Arms, slots: int | None, context: Context = ()
 ) -> list[int]:
-    if slots is None:
-        chosen = [choose(sampler, rng, arms, explore, context)]
-    else:
-        chosen = choose_slate(sampler, rng, arms, explore, slots, context)
-    return chosen if isinstance(arms, slice) else arms[chosen].tolist()
-
-
-def rank(experiment: Experiment, sampler: Sampler, arms: Arms, slots: int | None) -> list[int]:
-    """Like `draw` from a `Leader`, but with the default arm before all others."""
-    scores = sampler.draw(_SHUFFLER, EVERY_ARM)
-    if experiment.config.default_arm is not None:
-        scores[experiment.positions[experiment.config.default_arm]] = np.inf
-    return draw(Leader(experiment.model, experiment.counts, scores), _SHUFFLER, arms, 0, slots)
+    """The best by a sampler that leaves nothing to chance, but the default arm before all."""
+    scores = sampler.draw(_SHUFFLER, EVERY_ARM, context)
+    if (default := experiment.default_arm) is not None:
+        scores[default] = np.inf
+    return draw(Leader(experiment.model, experiment.counts, scores), _SHUFFLER, arms, 0, slots)[0]
 
 
 def release(picks: list[Pick], results: Sequence[Recorded | None], labels: StoredLabels) -> None:
     """The picks are now in the counts, or else never will be."""
     for pick, recorded in zip_longest(picks, results):
         is_new = bool(recorded and recorded.is_new)
-        if pick.held:
+        if pick.pending:
             pick.experiment.learner.release(pick.arm, is_new)
         if is_new and pick.described and pick.described.new_labels:
             labels.note(pick.described.new_labels)
+        if is_new:
+            pick.lineup.unsaved = None

@@ -1,17 +1,18 @@
 """Select: draw from memory, have the writer record it, and answer."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from time import monotonic
-from typing import Any
+from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
 from ...bandit.policies.leader import Leader
 from ...monitoring import DECISIONS
 from ...store.engine.session import StorageError
+from ...store.queries.aliases import Link, link_visitors
 from ..access import keyless
 from ..access.keyless import KeylessCaller
 from ..experiments.state import Experiment
@@ -32,7 +33,11 @@ CHOICE_BYTES = 220  # of a choice, apart from its arm
 
 
 class Choice(TypedDict):
-    """`decision` is null when nothing was counted, and `unrecorded` then says why."""
+    """`decision` is null when nothing was counted, and `unrecorded` then says why.
+
+    `click_metric` says that a click is to be sent with `"metric": "click"`. `exposure` tells a
+    web page that the decision is no impression until it is confirmed.
+    """
 
     experiment: str
     arm: str
@@ -40,6 +45,8 @@ class Choice(TypedDict):
     url: str | None
     decision: str | None
     unrecorded: Reason | None
+    click_metric: NotRequired[bool]
+    exposure: NotRequired[Literal["view"]]
 
 
 class Failure(TypedDict):
@@ -60,6 +67,8 @@ async def select_arms(
     try:
         if slots and slots > keyless.MOST_SLOTS:
             _check_size(picks)
+        if call.previous_visitor is not None:
+            await _link(service, [(call, first)], give_up_at)
         if first.unrecorded:
             return await _serve_unrecorded(service, picks, first.unrecorded, give_up_at)
         patient = first.arm == UNDRAWN
@@ -72,7 +81,7 @@ async def select_arms(
     except StorageError:
         if first.arm == UNDRAWN:
             raise
-        return await _serve_unrecorded(service, picks, "storage", give_up_at)
+        return await _serve_unrecorded(service, picks, first.unrecorded or "storage", give_up_at)
     finally:
         release(picks, recorded, service.labels)
     if recorded[0] is None:
@@ -81,13 +90,17 @@ async def select_arms(
         DECISIONS.inc(len(picks))
     elif caller and caller.address:  # a return visit used none of the rate limit
         service.rate_limits.take_decisions(first.experiment.id, caller.address, -1)
-    return [_recorded(service, first.experiment, result) for result in recorded if result]
+    choices = [_recorded(service, first.experiment, result) for result in recorded if result]
+    if caller and not first.experiment.counts_on_select:
+        for choice in choices:
+            choice["exposure"] = "view"
+    return choices
 
 
 async def select_many(service: Service, items: list[Any]) -> list[Choice | Failure]:
     """In order. All that can be recorded are recorded together, or none is."""
     named = Counter(item.experiment for item in items if type(item) is SelectCall)
-    known = {e: count for name, count in named.items() if (e := service.catalog.by_name.get(name))}
+    known = {e: count for name, count in named.items() if (e := service.catalog.get(name))}
     if sum(len(e.arms) * count for e, count in known.items() if e.sequential) > SEQUENTIAL_DRAWS:
         detail = (
             f"requests: on sequential streams, selects times arms is at most {SEQUENTIAL_DRAWS:,}."
@@ -101,6 +114,7 @@ async def select_many(service: Service, items: list[Any]) -> list[Choice | Failu
     recorded: Sequence[Recorded | None] = ()
     try:
         _check_size(picks)
+        await _link(service, zip(items, outcomes, strict=True), None)
         if due:
             recorded = await service.writer.submit(record_decisions, due)
     finally:
@@ -127,6 +141,19 @@ async def select_many(service: Service, items: list[Any]) -> list[Choice | Failu
         else:
             answers.append({"error": unknown_experiment(outcome.experiment.name).document()})
     return answers
+
+
+async def _link(
+    service: Service, picked: Iterable[tuple[Any, Pick | Problem]], give_up_at: float | None
+) -> None:
+    """In a write of its own, ahead of the decisions, which then need only follow the aliases."""
+    links = []
+    for call, pick in picked:
+        if isinstance(pick, Pick) and call.previous_visitor not in (None, call.visitor):
+            previous = service.signer.visitor(pick.experiment.id, call.previous_visitor)
+            links.append(Link(pick.experiment.id, pick.visitor or 0, previous))
+    if links:
+        await service.writer.submit(link_visitors, links, give_up_at=give_up_at)
 
 
 def _check_size(picks: list[Pick]) -> None:
@@ -163,6 +190,8 @@ async def _serve_unrecorded(
 
 
 def _recorded(service: Service, experiment: Experiment, recorded: Recorded) -> Choice:
+    if recorded.id is None:
+        return _unrecorded(service, experiment, recorded.arm, "linked")
     token = service.signer.token(experiment.id, recorded.id, recorded.arm)
     return _choice(experiment, recorded.arm, token, None)
 
@@ -176,7 +205,7 @@ def _choice(
     experiment: Experiment, position: int, token: str | None, reason: Reason | None
 ) -> Choice:
     arm = experiment.arms[position]
-    return {
+    choice: Choice = {
         "experiment": experiment.name,
         "arm": arm.name,
         "payload": arm.payload,
@@ -184,3 +213,6 @@ def _choice(
         "decision": token,
         "unrecorded": reason,
     }
+    if experiment.click_metric:
+        choice["click_metric"] = True
+    return choice

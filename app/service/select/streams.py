@@ -10,7 +10,7 @@ from ...bandit.choice import choose
 from ...bandit.policies import POLICIES
 from ...store.engine.transaction import Transaction
 from ...store.queries import streams
-from ..experiments.state import Experiment, set_counter
+from ..experiments.state import Experiment
 
 
 def draw_in_sequence(
@@ -37,7 +37,8 @@ def draw_in_sequence(
     sampler = POLICIES[policy](experiment.model, _stored_counts(transaction, experiment))
     arms = []
     for candidates in calls:
-        arms.append(int(every_arm[candidates][choose(sampler, rng, candidates, explore=0)]))
+        chosen, _ = choose(sampler, rng, candidates, explore=0)
+        arms.append(int(every_arm[candidates][chosen]))
         if experiment.counts_on_select:
             sampler.add_pending(arms[-1])
     streams.save_state(transaction, experiment.id, policy, rng.get_state())
@@ -54,5 +55,5 @@ def _stored_counts(transaction: Transaction, experiment: Experiment) -> Counts:
     counts = Counts.zeros(len(experiment.arms))
     for row in streams.read_counters(transaction, experiment.id):
         if row.arm < len(experiment.arms):
-            set_counter(counts, row)
+            row.totals.copy_to(counts, row.arm)
     return counts

@@ -9,7 +9,7 @@ from ...store.engine.database import Database
 from ...store.engine.writer import Writer
 from ...store.queries import unrecorded
 
-Reason = Literal["stopped", "bot", "rate_limit", "storage"]
+Reason = Literal["stopped", "bot", "rate_limit", "storage", "linked"]
 REASONS: tuple[Reason, ...] = get_args(Reason)
 
 
@@ -37,4 +37,5 @@ class Unrecorded:
     async def read(self, experiment: int) -> dict[str, int]:
         async with self._saving:
             saved = await self._database.read(lambda session: unrecorded.read(session, experiment))
-            return {r: saved.get(r, 0) + self._unsaved[experiment, r] for r in REASONS}
+            counts = {r: saved.get(r, 0) + self._unsaved[experiment, r] for r in REASONS}
+            return {r: count for r, count in counts.items() if count or r != "linked"}

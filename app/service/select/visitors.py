@@ -1,8 +1,11 @@
 """What the log says about the sticky visitors in one group of picks, inside the transaction."""
 
+from dataclasses import replace
+
 from ...clock import NEVER
 from ...store.engine.transaction import Transaction
 from ...store.queries import decisions
+from ...store.queries.aliases import find_aliases
 from ...store.queries.decisions import Decision
 from .draw import Pick
 
@@ -53,10 +56,30 @@ def may_keep(pick: Pick, arm: int) -> bool:
     return isinstance(pick.candidates, slice) or added_elsewhere or arm in pick.candidates
 
 
+def own_arm(pick: Pick, latest: Decision | None) -> int:
+    return latest.arm if latest and may_keep(pick, latest.arm) else pick.arm
+
+
+def under_aliases(transaction: Transaction, picks: list[Pick]) -> tuple[list[Pick], set[Pick]]:
+    """The picks, with the hash that each visitor's decisions are under.
+
+    Also those whose caller has no key, and only the id from before someone signed in.
+    """
+    aliases = find_aliases(
+        transaction, {(p.experiment.id, p.visitor) for p in picks if p.visitor is not None}
+    )
+    resolved, signed_out = [], set()
+    for pick in picks:
+        if alias := aliases.get((pick.experiment.id, pick.visitor or 0)):
+            pick = replace(pick, visitor=alias.same_as)
+            if alias.previous and pick.keyless and pick.experiment.config.sticky:
+                signed_out.add(pick)
+        resolved.append(pick)
+    return resolved, signed_out
+
+
 def own_arms(transaction: Transaction, picks: list[Pick]) -> list[int]:
     """The arm that each sticky visitor already has, or else the pick's. Records nothing."""
+    picks, _ = under_aliases(transaction, picks)
     visitors = StickyVisitors(transaction, picks)
-    return [
-        latest.arm if (latest := visitors.latest(pick)) and may_keep(pick, latest.arm) else pick.arm
-        for pick in picks
-    ]
+    return [own_arm(pick, visitors.latest(pick)) for pick in picks]

@@ -1,23 +1,41 @@
 """Pruning old decisions into per-arm totals, so that the counters still add up."""
 
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Table, select
+from sqlalchemy import Table, exists, select
 
 from ...bandit.context.sample import MOST_ROWS
+from ...bandit.kinds import kind_of
 from ...bandit.model import Kind
 from ..engine.session import Session
 from ..engine.statements import delete, insert, update
 from ..engine.transaction import Transaction
-from ..queries.decisions import earned, find_decisions, find_events, find_returns
-from ..tables import archived, decisions, events, retained
+from ..queries.decisions import Decision, earned, find_decisions, find_events, find_returns
+from ..queries.definitions import read_settings
+from ..queries.metrics import Measurement, MetricRef, find_measurements, read_metric_totals
+from ..tables import (
+    aliases,
+    archived,
+    decisions,
+    events,
+    measurements,
+    members,
+    metrics_archived,
+    retained,
+)
 from ..totals import Totals
 from .deletion import SLICE
 
-_DELETE_DECISIONS, _DELETE_EVENTS = (delete(list(t.primary_key)) for t in (decisions, events))
+_DELETE_DECISIONS, _DELETE_EVENTS, _DELETE_MEASUREMENTS = (
+    delete(list(table.primary_key)) for table in (decisions, events, measurements)
+)
 _SET_RETAINED = update(retained, ["value"])
-_SAVE_ARCHIVED = insert(archived, archived.c.keys(), replace=["impressions", "hits", "sums"])
+_SAVE_ARCHIVED, _SAVE_METRICS = (
+    insert(table, table.c.keys(), replace=["impressions", "hits", "sums"])
+    for table in (archived, metrics_archived)
+)
 
 
 def read_totals(session: Session, table: Table, experiment: int) -> dict[int, Totals]:
@@ -61,29 +79,69 @@ def _prune_slice(
         find_returns(transaction, firsts),
         read_totals(transaction, archived, experiment),
     )
-    ids: list[int] = []
-    outcomes = []
+    pruned, outcomes = [], []
     for ref, first in firsts.items():
         together = [first, *returns[ref]]  # a sticky visitor's decisions go all at once, or stay
         if max(decision.last_served for decision in together) < before:
             totals[first.arm].impressions += first.seen
             totals[first.arm].add_hits(kind, counted := earned(kind, together), 1)
             outcomes += [(*ref, counted)] * first.seen
-            ids += (decision.id for decision in together)
+            pruned.append(together)
+    ids = [decision.id for together in pruned for decision in together]
+    _archive_metrics(transaction, experiment, [each for each in pruned if each[0].metrics])
     if retains:
         _retain(transaction, experiment, outcomes)
     transaction.write(_DELETE_DECISIONS, [(experiment, id) for id in ids])
+    if visitors := [first.visitor for first, *_ in pruned if first.visitor is not None]:
+        _forget(transaction, experiment, visitors)
     # Senders' own ids stay, or one sent again could credit its visitor's next decision.
     theirs = find_events(transaction, of_decisions=[(experiment, id) for id in ids])
-    transaction.write(_DELETE_EVENTS, [(experiment, key) for _, key in theirs if key[0] != "#"])
+    transaction.write(_DELETE_EVENTS, [ref for ref, e in theirs.items() if e.name[0] != "#"])
     transaction.write(
-        _SAVE_ARCHIVED,
-        [
-            (experiment, arm, t.impressions, t.hits, t.sums and str(t.sums))
-            for arm, t in totals.items()
-        ],
+        _SAVE_ARCHIVED, [(experiment, arm, *each.encode()) for arm, each in totals.items()]
     )
     return rows[-1].id if len(rows) == SLICE and any(row.at < before for row in rows) else None
+
+
+def _forget(transaction: Transaction, experiment: int, visitors: list[int]) -> None:
+    """The groups and the other ids of those of these who have no decision left."""
+    for table, visitor in ((members, members.c.visitor), (aliases, aliases.c.same_as)):
+        left = exists().where(decisions.c.experiment == experiment, decisions.c.visitor == visitor)
+        own = table.c.experiment == experiment, visitor.in_(visitors)
+        transaction.execute(table.delete().where(*own, ~left))
+
+
+def _archive_metrics(
+    transaction: Transaction, experiment: int, pruned: list[list[Decision]]
+) -> None:
+    if not pruned:
+        return
+    kinds = metric_kinds(transaction, experiment)
+    totals = read_metric_totals(transaction, metrics_archived, experiment)
+    found = find_measurements(transaction, [(experiment, d.id) for ds in pruned for d in ds])
+    for together in pruned:
+        add_measured(totals, kinds, together, found)
+    transaction.write(_DELETE_MEASUREMENTS, list(found))
+    transaction.write(_SAVE_METRICS, [(experiment, *key, *t.encode()) for key, t in totals.items()])
+
+
+def metric_kinds(session: Session, experiment: int) -> list[Kind]:
+    return list(map(kind_of, read_settings(session, experiment).get("metrics", {}).values()))
+
+
+def add_measured(
+    totals: dict[tuple[int, int], Totals],
+    kinds: Sequence[Kind],
+    together: Sequence[Decision],
+    found: Mapping[MetricRef, Measurement],
+) -> None:
+    """Adds a decision, or all of a sticky visitor's on one arm, to totals by metric and arm."""
+    first = together[0]
+    totals[first.metrics or 0, first.arm].impressions += first.seen
+    for metric, kind in enumerate(kinds, start=1):
+        refs = ((first.experiment, decision.id, metric) for decision in together)
+        if own := [found[ref] for ref in refs if ref in found]:
+            totals[metric, first.arm].add_hits(kind, earned(kind, own), 1)
 
 
 def _retain(

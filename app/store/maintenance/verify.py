@@ -3,17 +3,28 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 
-from sqlalchemy import func, select
+from sqlalchemy import Select, func, select
 
 from ...bandit.kinds import kind_of
 from ...bandit.model import Kind
 from ..engine.session import Session
 from ..queries.decisions import Decision, earned, find_decisions, find_returns
 from ..queries.definitions import list_experiments
-from ..tables import archived, arms, cells, counters, decisions, observations
+from ..queries.metrics import find_measurements, read_metric_totals
+from ..tables import (
+    archived,
+    arms,
+    cells,
+    counters,
+    decisions,
+    metric_counters,
+    metrics_archived,
+    observations,
+)
 from ..totals import Sums, Totals
-from .retention import read_totals
+from .retention import add_measured, metric_kinds, read_totals
 
 
 def differences(session: Session) -> Iterator[str]:
@@ -24,12 +35,29 @@ def differences(session: Session) -> Iterator[str]:
         counted = read_totals(session, counters, experiment.id)
         by_period = _sum_of_periods(session, experiment.id)
         names = select(arms.c.position, arms.c.name).filter_by(experiment=experiment.id)
+        metrics = list(enumerate(experiment.settings.get("metrics", ()), start=1))
+        measured = _sum_of_measurements(session, experiment.id) if metrics else {}
+        metric_totals = read_metric_totals(session, metric_counters, experiment.id)
         for arm, name in session.execute(names.order_by(arms.c.position)).all():
             place = f"{experiment.name}, arm {name!r}"
             if not _agree(counted[arm], logged[arm]):
                 yield f"{place}: the counters have {counted[arm]}, but the log has {logged[arm]}"
             elif by_period[arm] != Totals(logged[arm].impressions, logged[arm].hits):
                 yield f"{place}: the periods have {by_period[arm]}, but the log has {logged[arm]}"
+            for metric, title in metrics:
+                if not _agree(kept := metric_totals[metric, arm], added := measured[metric, arm]):
+                    yield f"{place}, {title}: the counters have {kept}, but the log has {added}"
+
+
+def _sum_of_measurements(session: Session, experiment: int) -> dict[tuple[int, int], Totals]:
+    totals = read_metric_totals(session, metrics_archived, experiment)
+    kinds = metric_kinds(session, experiment)
+    query = select(decisions.c.id).filter_by(experiment=experiment, first=None)
+    for together in _with_returns(session, experiment, query.where(decisions.c.metrics > 0)):
+        found = find_measurements(session, [(experiment, d.id) for ds in together for d in ds])
+        for own in together:
+            add_measured(totals, kinds, own, found)
+    return totals
 
 
 def _sum_of_log(session: Session, experiment: int, kind: Kind) -> dict[int, Totals]:
@@ -39,7 +67,9 @@ def _sum_of_log(session: Session, experiment: int, kind: Kind) -> dict[int, Tota
     for arm, value, times in session.execute(query.group_by(*alike)):
         totals[arm].impressions += times
         totals[arm].add_hits(kind, kind.counted(value), times)
-    for first, returns in _returning_visitors(session, experiment):
+    firsts = select(decisions.c.first).filter_by(experiment=experiment).distinct()
+    firsts = firsts.where(decisions.c.first.is_not(None), decisions.c.value.is_not(None))
+    for first, *returns in chain.from_iterable(_with_returns(session, experiment, firsts)):
         totals[first.arm].add_hits(kind, kind.counted(first.value), -1)
         totals[first.arm].add_hits(kind, earned(kind, [first, *returns]), 1)
     alike = observations.c.arm, observations.c.value
@@ -55,16 +85,14 @@ def _sum_of_log(session: Session, experiment: int, kind: Kind) -> dict[int, Tota
     return totals
 
 
-def _returning_visitors(
-    session: Session, experiment: int
-) -> Iterator[tuple[Decision, list[Decision]]]:
-    """The first decision and the later ones of each sticky visitor who earned on a return."""
-    query = select(decisions.c.first).filter_by(experiment=experiment).distinct()
-    rewarded = decisions.c.first.is_not(None), decisions.c.value.is_not(None)
-    for some in session.execute(query.where(*rewarded)).scalars().partitions(2000):
-        firsts = find_decisions(session, [(experiment, first) for first in some])
+def _with_returns(
+    session: Session, experiment: int, ids: Select[int]
+) -> Iterator[list[list[Decision]]]:
+    """These decisions, some at a time, each followed by its sticky visitor's later ones."""
+    for some in session.execute(ids).scalars().partitions(2000):
+        firsts = find_decisions(session, [(experiment, id) for id in some])
         returns = find_returns(session, firsts)
-        yield from ((first, returns[ref]) for ref, first in firsts.items())
+        yield [[first, *returns[ref]] for ref, first in firsts.items()]
 
 
 def _sum_of_periods(session: Session, experiment: int) -> dict[int, Totals]:

@@ -43,7 +43,7 @@ def _period_at(given: Subquery) -> Select[*tuple[Any, ...]]:
     exists = and_(experiments.c.id == given.c.experiment, experiments.c.name.is_not(None))
     found = and_(periods.c.experiment == given.c.experiment, periods.c.start == start)
     columns = periods.c["start", "finish", "made", "closes_at"]
-    query = select(given, *columns, merged.c.period.is_not(None))
+    query = select(given, experiments.c.linked, *columns, merged.c.period.is_not(None))
     query = query.join_from(given, experiments, exists).outerjoin(periods, found)
     return query.outerjoin(merged, IS_MERGED)
 
@@ -85,6 +85,7 @@ class CounterUpdate:
         self._periods: dict[int, dict[int, Period]] = defaultdict(dict)
         self._cells, self._late = _no_cells(), _no_cells()
         self._targeting: dict[tuple[int, int], tuple[int, int]] = {}  # by experiment and arm
+        self.linked: set[int] = set()  # the loaded experiments that have aliases
         self._late_since: dict[int, int] = {}
         self._amounts: dict[tuple[int, int], list[tuple[tuple[float, ...], int]]] = defaultdict(
             list
@@ -92,7 +93,10 @@ class CounterUpdate:
 
     def load(self, moments: Iterable[tuple[int, int]]) -> set[int]:
         """Fetch the period at each (experiment, time). Returns the experiments that still exist."""
-        for experiment, at, start, *rest in self._transaction.fetch(_PERIOD_AT, list(moments)):
+        found = self._transaction.fetch(_PERIOD_AT, list(moments))
+        for experiment, at, linked, start, *rest in found:
+            if linked:
+                self.linked.add(experiment)
             known = self._periods[experiment]
             period = None if start is None else known.setdefault(start, Period(start, *rest))
             self._found[experiment, at] = period

@@ -6,14 +6,16 @@ from dataclasses import dataclass, fields
 from functools import cache
 from itertools import starmap
 from operator import attrgetter
-from typing import Any, NamedTuple
+from string import digits
+from typing import Any
 
-from sqlalchemy import BigInteger, Select, Subquery, and_, column, func, select
+from sqlalchemy import Select, Subquery, and_, select
 
 from ...bandit.model import Kind
 from ..engine.session import Rows, Session
-from ..engine.statements import Statement, exact, insert, lookup, matching, scalars, update
+from ..engine.statements import Statement, insert, lookup, matching, update
 from ..tables import decisions, events
+from .metrics import Measurement
 
 Ref = tuple[int, int]  # experiment and decision
 VisitorRef = tuple[int, int, int]  # experiment, visitor's hash, and a time or an arm
@@ -35,6 +37,9 @@ class Decision:
     first: int | None = None
     left_at: int | None = None
     rewards: int | None = None
+    visitor: int | None = None
+    cohort: int | None = None
+    metrics: int | None = None
 
     @property
     def last_served(self) -> int:
@@ -54,23 +59,19 @@ class Event:
     corrected_at: int | None = None
 
     @property
+    def metric(self) -> int:
+        return int(self.key[: -len(self.name)] or 0)
+
+    @property
+    def name(self) -> str:
+        """The key, less the metric's number in front."""
+        return self.key.lstrip(digits)
+
+    @property
     def was_ignored(self) -> bool:
         return self.value is None and self.first_value is not None
 
 
-class Logged(NamedTuple):
-    """A decision as the export gives it."""
-
-    id: int
-    arm: int
-    at: int
-    seen: int
-    value: float | str | None
-    rewarded_at: int | None
-    visitor: int | None
-
-
-PAGE_ROWS = 2000
 _DECISION = [decisions.c[field.name] for field in fields(Decision)]
 _CHANGING = ["seen", "renewed_at", "rewarded_at", "value", "first_value", "corrected_at"]
 _EVENT = [field.name for field in fields(Event)]
@@ -88,20 +89,9 @@ def _latest(given: Subquery) -> Select[*tuple[Any, ...]]:
     )
     found = and_(decisions.c.experiment == given.c.experiment, decisions.c.id == latest)
     _, visitor, bound = given.c
-    return select(visitor, bound, *_DECISION).join_from(given, decisions, found)
+    return select(visitor.label("wanted"), bound, *_DECISION).join_from(given, decisions, found)
 
 
-def _page(given: Subquery) -> Select[*tuple[Any, ...]]:
-    experiment, after, last = scalars(given)
-    wanted = [
-        exact(c).label(c.name) if c.name == "value" else c for c in decisions.c[*Logged._fields]
-    ]
-    own = decisions.c.experiment == experiment, decisions.c.id > after, decisions.c.id <= last
-    return select(*wanted).where(*own).order_by(decisions.c.id).limit(PAGE_ROWS)
-
-
-_BOUNDS = [column(name, BigInteger) for name in ("experiment", "after", "last")]
-_PAGE = lookup(_BOUNDS, _page, pack=True)
 _BY_ID = matching([decisions.c.experiment, decisions.c.id], _DECISION)
 _BY_VISITOR = lookup([decisions.c.experiment, decisions.c.visitor, decisions.c.at], _latest)
 _BY_VISITOR_ON_ARM = lookup(list(decisions.c["experiment", "visitor", "arm"]), _latest)
@@ -115,6 +105,11 @@ _SAVE_DRY_RUN = insert(
 _BY_KEY = matching([events.c.experiment, events.c.key], list(events.c))
 _BY_DECISION = matching([events.c.experiment, events.c.decision], list(events.c))
 _SAVE_EVENTS = insert(events, _EVENT, replace=["value", "first_value", "corrected_at"])
+
+
+def event_key(metric: int, name: str) -> str:
+    """So that one id can stand for a reward and for each metric. No name starts with a digit."""
+    return f"{metric}{name}" if metric else name
 
 
 def add_decisions(session: Session, rows: Mapping[tuple[str, ...], Rows]) -> None:
@@ -167,7 +162,7 @@ def find_returns(session: Session, firsts: Iterable[Ref]) -> dict[Ref, list[Deci
     return returns
 
 
-def earned(kind: Kind, of_one_visitor: Iterable[Decision]) -> float | None:
+def earned(kind: Kind, of_one_visitor: Iterable[Decision | Measurement]) -> float | None:
     """What a sticky visitor's decisions on an arm count as together, or None if it is no hit."""
     counted = ((kind.counted(each.value), each.rewards or 1) for each in of_one_visitor)
     hits = [(value, weight) for value, weight in counted if value is not None]
@@ -193,16 +188,6 @@ def save_departures(session: Session, left: Iterable[Decision]) -> None:
 
 def save_dry_run(dry_run: Session, changed: Iterable[Decision]) -> None:
     dry_run.write(_SAVE_DRY_RUN, list(map(attrgetter(*(c.name for c in _DECISION)), changed)))
-
-
-def last_decision(session: Session, experiment: int) -> int:
-    query = select(func.max(decisions.c.id)).where(decisions.c.experiment == experiment)
-    return session.execute(query).scalar() or 0
-
-
-def page_of_decisions(session: Session, experiment: int, after: int, last: int) -> list[Logged]:
-    """Those with ids past `after` and up to `last`, in order, but no more than a page."""
-    return list(map(Logged._make, sorted(session.fetch_packed(_PAGE, [(experiment, after, last)]))))
 
 
 def find_events(

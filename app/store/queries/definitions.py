@@ -1,18 +1,19 @@
 """Reading and writing experiments, arms and keys."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import starmap
 from typing import Any
 
 from sqlalchemy import func, select
 
-from ..contexts import Layout
 from ..engine.session import Session
-from ..engine.statements import insert
+from ..engine.statements import insert, matching
 from ..engine.transaction import Transaction
-from ..rows import ARM_COLUMNS, Arm, ExperimentRow, to_json_text
+from ..rows import ARM_COLUMNS, Arm, ExperimentRow, KeyRow
 from ..tables import arms, counters, experiments, keys
 
 _SAVE_ARMS = insert(arms, [*ARM_COLUMNS, "revision"], replace=[*ARM_COLUMNS[3:], "revision"])
+_ARMS_NAMED = matching([arms.c.experiment, arms.c.name], list(arms.c[*ARM_COLUMNS]))
 _EXPERIMENTS = select(*experiments.c[*ExperimentRow._fields])
 
 
@@ -21,35 +22,30 @@ def find_experiment(session: Session, name: str) -> ExperimentRow | None:
     return ExperimentRow.decode(*row) if row else None
 
 
+def read_settings(session: Session, experiment: int) -> dict[str, Any]:
+    return ExperimentRow.decode(
+        *session.execute(_EXPERIMENTS.filter_by(id=experiment)).one()
+    ).settings
+
+
 def list_experiments(session: Session) -> list[ExperimentRow]:
     query = _EXPERIMENTS.where(experiments.c.name.is_not(None)).order_by(experiments.c.name)
     return [ExperimentRow.decode(*row) for row in session.execute(query)]
 
 
-def add_experiment(
-    transaction: Transaction, id: int, name: str, settings: dict[str, Any], layouts: list[Layout]
-) -> None:
-    row = {
-        "id": id,
-        "name": name,
-        "settings": to_json_text(settings),
-        "layouts": to_json_text(layouts),
-    }
-    stamps = {"created_at": transaction.now, "revision": transaction.stamp_edit()}
-    transaction.execute(experiments.insert(), row | stamps)
+def add_experiment(transaction: Transaction, row: ExperimentRow) -> None:
+    transaction.execute(experiments.insert(), row.encode() | {"revision": transaction.stamp_edit()})
 
 
-def save_settings(
-    transaction: Transaction, experiment: int, settings: dict[str, Any], layouts: list[Layout]
-) -> None:
-    _change(transaction, experiment, settings=to_json_text(settings), layouts=to_json_text(layouts))
+def save_experiment(transaction: Transaction, row: ExperimentRow) -> None:
+    _change(transaction, row.id, **row.encode())
 
 
 def leave_tombstone(transaction: Transaction, experiment: int) -> None:
-    _change(transaction, experiment, name=None, settings="{}", layouts=None)
+    _change(transaction, experiment, name=None, settings="{}", layouts=None, status=None)
 
 
-def _change(transaction: Transaction, experiment: int, **values: str | None) -> None:
+def _change(transaction: Transaction, experiment: int, **values: Any) -> None:
     change = experiments.update().filter_by(id=experiment)
     transaction.execute(change.values(**values, revision=transaction.stamp_edit()))
 
@@ -59,10 +55,14 @@ def save_arms(transaction: Transaction, changed: Sequence[Arm]) -> None:
     transaction.write(_SAVE_ARMS, [(*arm.encode(), revision) for arm in changed])
 
 
-def find_arm(session: Session, experiment: int, name: str) -> Arm | None:
-    query = select(*arms.c[*ARM_COLUMNS]).filter_by(experiment=experiment, name=name)
-    row = session.execute(query).first()
-    return Arm.decode(*row) if row else None
+def find_arms(session: Session, experiment: int, names: Iterable[str]) -> dict[str, Arm]:
+    rows = session.fetch(_ARMS_NAMED, [(experiment, name) for name in names if "\0" not in name])
+    return {arm.name: arm for arm in starmap(Arm.decode, rows)}
+
+
+def active_arms(session: Session, experiment: int) -> list[Arm]:
+    query = select(*arms.c[*ARM_COLUMNS]).filter_by(experiment=experiment, state="active")
+    return list(starmap(Arm.decode, session.execute(query)))
 
 
 def count_arms(session: Session, experiment: int) -> tuple[int, int]:
@@ -77,14 +77,15 @@ def has_impressions(session: Session, experiment: int, arm: int) -> bool:
     return bool(session.execute(query).scalar())
 
 
-def add_key(transaction: Transaction, id: str, name: str, role: str, digest: bytes) -> None:
-    row = {"id": id, "name": name, "role": role, "digest": digest, "created_at": transaction.now}
-    transaction.execute(
-        keys.insert().values(**row, revoked=False, revision=transaction.stamp_edit())
-    )
+def add_key(transaction: Transaction, key: KeyRow) -> None:
+    transaction.execute(keys.insert(), key._asdict() | {"revision": transaction.stamp_edit()})
 
 
-def revoke_key(transaction: Transaction, id: str) -> bool:
-    change = keys.update().filter_by(id=id, revoked=False)
-    revoked = change.values(revoked=True, revision=transaction.stamp_edit())
-    return transaction.execute(revoked).rowcount > 0
+def revoke_key(transaction: Transaction, id: str) -> KeyRow | None:
+    """The key as it was, unless there is none to revoke."""
+    found = transaction.execute(select(*keys.c[*KeyRow._fields]).filter_by(id=id, revoked=False))
+    if (row := found.first()) is None:
+        return None
+    change = keys.update().filter_by(id=id)
+    transaction.execute(change.values(revoked=True, revision=transaction.stamp_edit()))
+    return KeyRow(*row)

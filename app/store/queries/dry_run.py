@@ -7,7 +7,7 @@ from sqlite3 import Error, connect
 from sqlalchemy import NullPool, create_engine
 
 from ..engine.session import Session, StorageError
-from ..tables import counters, decisions, events, metadata, observations
+from ..tables import counters, decisions, events, measurements, metadata, observations
 
 # Told nothing, SQLite would scan an experiment's events rather than use their index.
 STATISTICS = (
@@ -31,7 +31,7 @@ def open_dry_run_log() -> Iterator[Session]:
     try:
         dry_run.command("PRAGMA journal_mode=OFF")
         dry_run.command("PRAGMA cache_size=-16000")
-        tables = [decisions, events, observations, counters]
+        tables = [decisions, events, measurements, observations, counters]
         metadata.create_all(dry_run.connection, tables, checkfirst=False)
         for command in (*STATISTICS, "BEGIN"):
             dry_run.command(command)

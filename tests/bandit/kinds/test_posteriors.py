@@ -23,7 +23,7 @@ def test_binary_thompson_is_one_beta_draw_over_the_arms_in_order():
     sampler = sampler_of("thompson", ledger.evidence)
     ours, textbook = np.random.RandomState(111), np.random.RandomState(111)
     for _ in range(100):
-        assert choose(sampler, ours, EVERY, 0) == textbook.beta([2, 3, 1], [3, 1, 1]).argmax()
+        assert choose(sampler, ours, EVERY, 0)[0] == textbook.beta([2, 3, 1], [3, 1, 1]).argmax()
 
 
 def test_ucb_follows_its_formula():

@@ -149,7 +149,7 @@ def test_a_newcomer_gets_a_fair_trial_in_one_big_batch():
     sampler = auto(evidence_of("binary", [[50_000, 50_000, 50_000, 0]], [0.01, 0.0105, 0.0095, 0]))
     rng, shown = np.random.default_rng(1), np.zeros(4)
     for _ in range(20_000):
-        arm = choose(sampler, rng, EVERY, 0)
+        arm = choose(sampler, rng, EVERY, 0)[0]
         sampler.add_pending(arm)
         shown[arm] += 1
     assert 0.05 < shown[3] / 20_000 < 0.7  # the share of draws that carry optimism

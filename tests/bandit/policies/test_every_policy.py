@@ -45,7 +45,7 @@ def test_serving_leaves_the_counts_alone(kind, policy):
 def test_a_clear_best_arm_is_served_and_eligible_limits_the_choice(kind, policy):
     sampler = sampler_of(policy, evidence_of(kind, [0.3, 0.6, 0.1]))
     assert shares(sampler)[1] == 1
-    assert choose(sampler, np.random.default_rng(1), np.array([2, 0]), 0) == 1
+    assert choose(sampler, np.random.default_rng(1), np.array([2, 0]), 0)[0] == 1
 
 
 @pytest.mark.parametrize("policy", LEARNERS)
@@ -59,7 +59,7 @@ def test_a_first_batch_is_spread_over_all_arms(kind, policy):
     sampler, rng = sampler_of(policy, evidence_of(kind, [0] * 4, 0)), np.random.default_rng(1)
     shown = np.zeros(4)
     for _ in range(1000):
-        arm = choose(sampler, rng, EVERY, 0)
+        arm = choose(sampler, rng, EVERY, 0)[0]
         sampler.add_pending(arm)
         shown[arm] += 1
     assert shown.min() > 150

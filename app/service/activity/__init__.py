@@ -1,0 +1,1 @@
+"""The record of what happened, and the webhook that hears of it."""
