@@ -40,7 +40,7 @@ class Scored:
 
     def less(self, other: "Scored") -> Estimate:
         """The gain over `other`, which is surer than either if they often choose alike."""
-        if np.array_equal(self.influence, other.influence):
+        if self.influence.any() and np.array_equal(self.influence, other.influence):
             return Estimate(self.estimate.mean - other.estimate.mean, 0, 0)
         scale = np.linalg.norm(self.influence) * np.linalg.norm(other.influence)
         correlation = float(self.influence @ other.influence / scale) if scale else 0.0

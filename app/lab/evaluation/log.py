@@ -18,7 +18,7 @@ class Log:
     probability: Floats | None  # NaN where it is not known; None for a test with fixed shares
     visitor: Ints  # numbered from 0; a row that names no visitor has one of its own
     candidates: Ints  # a row of `candidate_sets`
-    candidate_sets: Flags  # by (set, arm); the first set has every arm
+    candidate_sets: Flags  # by (set, arm); the first set has every arm that was served
     features: Mapping[str, Values] = field(default_factory=dict)
     target: Ints | None = None  # NO_ARM where it names none of `arms`
     day: Ints | None = None  # equal for the rows of one day

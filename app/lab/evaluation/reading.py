@@ -65,7 +65,7 @@ def read_log(path: Path, request: Request, progress: Callable[[float], object] =
     if not seen.any():
         raise FileError("No row is an impression: seen is 0 in all of them.")
     empty = np.isnan(columns["value"]) & seen
-    kind = request.kind or _kind_of(columns["value"][seen])
+    kind = request.kind or _kind_of(columns["value"][seen], cells.is_export)
     if kind == "binary":
         wrong = seen & ~empty & ~np.isin(columns["value"], (0, 1))
         cells.refuse(wrong, "value", "is not 0 or 1. Correct it, or give another --kind.")
@@ -105,7 +105,7 @@ class _Cells:
     ) -> None:
         size = source.seek(0, 2)
         table, self.features = _table(source, request)
-        self.found = table.found
+        self.found, self.is_export = table.found, "rewarded_at" in table.headings
         places: dict[str, dict[Any, int]] = {
             name: defaultdict(count(1).__next__, {None: 0}) for name in TEXTS
         }
@@ -195,14 +195,15 @@ def _check_cells(cells: _Cells) -> None:
     cells.refuse(abs(cells.columns["value"]) > LARGEST, "value", "is too large to be a reward.")
 
 
-def _kind_of(values: Floats) -> str:
+def _kind_of(values: Floats, is_export: bool) -> str:
     given = values[~np.isnan(values)]
     if np.isin(given, (0, 1)).all():
         return "binary"
     empty, negative = 1 - len(given) / len(values), np.mean(given < 0)
     if not negative and 1 - np.count_nonzero(given) / len(values) >= MOSTLY_EMPTY:
         return "revenue"
-    if empty > FEW_EMPTY and negative < MOST_REFUNDS:
+    # An export has its refunds taken off their orders, so its revenue is never negative.
+    if empty > FEW_EMPTY and negative <= (0 if is_export else MOST_REFUNDS):
         raise FileError(
             f"{empty:.0%} of the values are empty. Add --kind revenue if those impressions earned "
             "nothing, or --kind gaussian if they are scores that never came."
@@ -223,9 +224,9 @@ def _candidate_sets(cells: _Cells, arms: list[str]) -> Flags:
             problem = 'must be empty, or a JSON list of arms such as ["red", "blue"].'
             cells.refuse(column == place, "candidates", problem)
         members.append([places[name] for name in names])
+    sets = np.zeros((len(members) + 1, len(places)), dtype=bool)
+    sets[0, : len(arms)] = True
     arms[:] = places
-    sets = np.zeros((len(members) + 1, len(arms)), dtype=bool)
-    sets[0] = True
     for place, its_arms in enumerate(members, 1):
         sets[place, its_arms] = True
     unlisted = ~sets[column, cells.columns["arm"]] & (cells.columns["seen"] != 0)

@@ -75,6 +75,8 @@ class Summary:
         return [f"The log cannot tell for {listed(ways)}. {why}" for why, ways in labels.items()]
 
     def conclusion(self) -> list[str]:
+        if not self.log.value.any():
+            return ["No impression earned anything, so the ways of choosing cannot be told apart."]
         sentences = [*self._of_arms(), *self._of_personalising(), *self._of_target()]
         return sentences or ["This log cannot tell which way of choosing is best."]
 

@@ -1,6 +1,7 @@
 """Evaluating what a server exports."""
 
 import numpy as np
+import pytest
 
 from tests.support.api import ok
 from tests.support.evaluation import ARMS, RATES, results
@@ -12,7 +13,8 @@ def serve(api, rng, visitors, reward=lambda hit: {} if hit else None, **fields):
     """In batches, so that the policy learns. Odd visitors are on desktops."""
     for batch in np.array_split(visitors, 5):
         requests = [
-            {"experiment": "ads", "visitor": f"v{v}", "context": {"device": DEVICES[v % 2]}} | fields
+            {"experiment": "ads", "visitor": f"v{v}", "context": {"device": DEVICES[v % 2]}}
+            | fields
             for v in batch.tolist()
         ]
         choices = ok(api.post("/select/batch", json={"requests": requests}))["results"]
@@ -42,7 +44,7 @@ def test_an_export_with_a_holdout_and_returning_visitors_needs_no_options(api, t
     ok(api.post("/select", json={"experiment": "ads", "visitor": "v1"}))
     found = evaluated(api, tmp_path)
     assert found["impressions"] == 4000
-    assert found["logged"]["mean"] == api.total("successes") / 4000
+    assert found["logged"]["mean"] == pytest.approx(api.total("successes") / 4000)
     ways = {**found, **found["arms"]}
     for way, truth in {"uniform": 0.8 / 3, "personalised": 0.4, "red": 0.25, "green": 0.3}.items():
         assert near(ways[way], truth), way

@@ -63,6 +63,19 @@ def test_what_an_empty_value_means(tmp_path, values, options, kind, mean):
     assert (found["kind"], found["logged"]["mean"]) == (kind, pytest.approx(mean))
 
 
+def test_a_negative_value_in_an_export_is_a_score(tmp_path):
+    log = {"arm": ["a"] * 100, "value": [-1] + [3] * 49 + [None] * 50}
+    assert "Add --kind" in run(write(tmp_path, log), "--randomised").stderr
+    export = write(tmp_path, log | {"rewarded_at": [""] * 100})
+    assert results(export, "--randomised")["logged"]["mean"] == pytest.approx(2.92)
+
+
+def test_a_log_that_earned_nothing_is_not_sure_of_it(tmp_path):
+    found = results(write(tmp_path, invent() | {"value": [None] * 3000}))
+    assert found["conclusion"].startswith("No impression earned anything")
+    assert found["arms"]["red"]["gain"]["interval"][1] > 0
+
+
 def test_decisions_that_were_not_seen_are_no_impressions(tmp_path):
     log = invent(6000) | {"seen": np.arange(6000) // 2 % 2}
     log["value"] = np.where(log["value"] * log["seen"], 1, None)
