@@ -14,6 +14,7 @@ from .readout import Readout
 COLOURS = 6  # as many as stay distinct to colour-blind readers; other arms are pooled in grey
 BY_RANK = 4  # the remaining colours go to the arms that had the most traffic
 MOST_STEPS = 30
+SHORTEST_STEP = 5 * SECOND
 CURVE_POINTS = 80
 
 
@@ -77,10 +78,14 @@ def _steps(readout: Readout, arms: list[int]) -> tuple[list[int], Floats]:
     cells, starts = periods.cells[used], periods.starts[used]
     ends = np.maximum.accumulate(periods.ends[used])
     others = np.delete(cells, arms, axis=1).sum(axis=1, keepdims=True)
-    step = ((ends - starts[0]) / (ends[-1] - starts[0] + 1) * MOST_STEPS).astype(int)
+    step = (ends - starts[0]) // _step_length(starts[0], ends[-1])
     firsts = np.unique(step, return_index=True)[1]
     edges = np.append(starts[firsts], ends[-1])
     return edges.tolist(), np.add.reduceat(np.hstack([cells[:, arms], others]), firsts)
+
+
+def _step_length(start: int, end: int) -> int:
+    return max((end - start) // MOST_STEPS + 1, SHORTEST_STEP)
 
 
 def _without_gaps(
@@ -90,7 +95,7 @@ def _without_gaps(
 
     A span before a gap or at the end is wide enough to be seen, even if it took no time.
     """
-    least = max((edges[-1] - edges[0]) // MOST_STEPS, SECOND // 10) if edges else 0
+    least = _step_length(edges[0], edges[-1]) if edges else 0
     spans, steps = [], []
     for step, (start, end) in enumerate(pairwise(edges)):
         for silent_from, silent_until in gaps:

@@ -1,36 +1,68 @@
-"""The arm that was best until the arms changed places."""
+"""The arm that did best until it faded or was overtaken.
+
+The report forgets the time before only once a change is proven. A bandit leaves a faded arm long
+before that, so this also looks at the plain counts.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ...bandit.arrays import HITS, IMPRESSIONS, TOTAL
+from ...bandit.analysis.report import Standing
+from ...bandit.arrays import Floats, Ints, ratio
+from ...bandit.comparisons import MeanTable, raw_table
+from ...bandit.periods import Evidence
 from ...store.rows import Arm
-from .readout import Readout
 
 ENOUGH = 0.1  # of the busiest arm's trials, for an arm's plain average to be believed
+# In standard errors: the fall of the old arm, and the lead over it of another arm since.
+CLEAR_FALL = 4
+CLEAR_LEAD = 2.5
 
 
 class Fading(NamedTuple):
+    """The figures are plain averages."""
+
     arm: Arm
     at: int
-    before: float  # its plain average until then
-    after: float  # NaN if it has not been shown since
-
-    @property
-    def fell(self) -> bool:
-        """Or else it was only overtaken."""
-        return self.before - self.after > 0.1 * abs(self.before)
+    fell: bool  # or else it was only overtaken
+    before: float
+    after: float
+    successor: Arm
+    successor_after: float
 
 
-def fading(readout: Readout) -> Fading | None:
-    since, periods = readout.summary.since, readout.periods
-    if not (since and readout.front):
+def find_fading(evidence: Evidence, standing: Standing, arms: list[Arm]) -> Fading | None:
+    kind, periods, since = evidence.model.kind, evidence.periods, standing.since
+    if len(periods.starts) < 2 or standing.modelled:  # whose plain counts are unfair
         return None
-    cells = np.stack([part.sum(axis=0) for part in np.split(periods.cells, [since])])
-    trials = readout.measure.kind.trials(cells[..., IMPRESSIONS], cells[..., HITS])
-    before, after = cells[..., TOTAL] / np.where(trials > 0, trials, np.nan)
-    best = int(np.where(trials[0] > ENOUGH * trials[0].max(), before, -np.inf).argmax())
-    if best == readout.front.position or not trials[0, best]:
+    sums = periods.cells.cumsum(axis=0)
+    before, after = raw_table(kind, sums[:-1]), raw_table(kind, sums[-1] - sums[:-1])
+    variance = kind.noise(evidence.counts).variance
+    # By each split between two periods: the best arm on either side.
+    old, new = _best(before), _best(after)
+    was, now, rival = _take(before, old), _take(after, old), _take(after, new)
+    fall, lead = _gap(was, now, variance[old]), _gap(rival, now, variance[old])
+    split = since - 1 if since else int(fall.argmax())
+    fell = bool(fall[split] > CLEAR_FALL)
+    if old[split] == new[split] or not (since or (fell and lead[split] > CLEAR_LEAD)):
         return None
-    return Fading(readout.arms[best], int(periods.starts[since]), before[best], after[best])
+    arm, successor = arms[old[split]], arms[new[split]]
+    at, rates = int(periods.starts[split + 1]), (was.means[split], now.means[split])
+    return Fading(arm, at, fell, *rates, successor, rival.means[split])
+
+
+def _best(table: MeanTable) -> Ints:
+    believed = table.trials > ENOUGH * table.trials.max(axis=1, keepdims=True)
+    best: Ints = np.where(believed, table.means, -np.inf).argmax(axis=1)
+    return best
+
+
+def _take(table: MeanTable, arms: Ints) -> MeanTable:
+    return MeanTable(*(values[np.arange(len(arms)), arms] for values in table))
+
+
+def _gap(one: MeanTable, other: MeanTable, variance: Floats) -> Floats:
+    """In standard errors, and 0 where either has no trials."""
+    trials = ratio(one.trials * other.trials, one.trials + other.trials)
+    return np.nan_to_num((one.means - other.means) * np.sqrt(ratio(trials, variance)))

@@ -9,13 +9,16 @@ from ...bandit.kinds.amounts import AmountKind
 from ...service.experiments.state import Experiment
 from ...service.results.reports import Findings
 from ...store.rows import Arm
+from .fading import find_fading
 from .figures import Measure
 from .paging import PAGE_SIZE
 
 CLEAR_LEAD = 0.7  # the chance of being best from which a leader is said to be ahead
 FLATTERED = 0.9  # an estimate of the usual order that is this far below the average is explained
 
-Stage = Literal["empty", "waiting", "silent", "alone", "close", "ahead", "provisional", "won"]
+Stage = Literal[
+    "empty", "waiting", "silent", "alone", "faded", "close", "ahead", "provisional", "won"
+]
 
 
 def arm_status(arm: Arm, now: int) -> str:
@@ -40,6 +43,7 @@ class Readout:
         leader = self.summary.leader if self.counts.hits.any() else None
         self.leader = None if leader is None else self.arms[leader]
         self.winner = None if self.summary.winner is None else self.arms[self.summary.winner]
+        self.fading = find_fading(findings.evidence, self.summary, self.arms)
         doubt = 0 if leader is None else self.summary.sd[leader]
         self.measure = Measure.telling_apart(model.kind, doubt)
 
@@ -55,6 +59,8 @@ class Readout:
             return "silent"
         if self.live.sum() == 1 or self._only_the_untried_trail(self.leader):
             return "alone"
+        if self.fading and self.fading.arm is self.leader:
+            return "faded"
         return "ahead" if self.summary.prob_best[self.leader.position] >= CLEAR_LEAD else "close"
 
     def _only_the_untried_trail(self, leader: Arm) -> bool:

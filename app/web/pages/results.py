@@ -13,7 +13,6 @@ from ...service.results.reports import Findings
 from ..display import tastes
 from ..display.charts import chart_data, colours
 from ..display.creatives import searchable
-from ..display.fading import fading
 from ..display.paging import Paged
 from ..display.readout import Readout
 from ..routing import EXPERIMENT, Pages
@@ -61,9 +60,8 @@ def _order(experiment: Experiment) -> tuple[bool, int]:
 def _lead(readout: Readout) -> dict[str, Any]:
     """The little that the list needs, so that it does not hold every experiment's history."""
     leader = readout.front
-    chance = (
-        readout.summary.prob_best[leader.position] if leader and leader is readout.leader else None
-    )
+    telling = leader is readout.leader and readout.stage not in ("alone", "faded")
+    chance = readout.summary.prob_best[leader.position] if leader and telling else None
     return {"stage": readout.stage, "arm": leader, "chance": chance}
 
 
@@ -106,7 +104,6 @@ def _figures(visit: Visit, readout: Readout, gaps: list[tuple[int, int]]) -> dic
         "page": page,
         "colours": charted,
         "charts": chart_data(readout, charted, gaps) if charted else None,
-        "fading": fading(readout),
         "bars": _range_bars(readout, [arm.position for arm in page.items]),
     }
 

@@ -92,7 +92,7 @@
       marker: { color: colour(each), line: { color: colour(each), width: 0.5 } },
     }));
     const more = { barmode: "stack", annotations: gapLabels(spans) };
-    plot("shares", traces, timeAxis(spans), { range: [0, top], ...ticks(".1%") }, more);
+    plot("shares", traces, timeAxis(spans), { range: [0, 1.002 * top], ...ticks(".1%") }, more);
   }
 
   function drawRates({ series, spans, format }) {

@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from tests.support import traffic
 from tests.support.api import ok
 from tests.support.dashboard import ADS, observe, sign_in, text_of
 
@@ -131,6 +132,20 @@ def test_the_list_and_the_page_name_the_reports_leader_when_lifetime_rates_misle
     assert "2,000 b " in text_of(person.get("/"))
     page = text_of(person.get(ADS))
     assert "b Leader" in page and "compare arms over the same periods" in page
+
+
+@pytest.mark.parametrize(("later", "faded"), [((0.03, 0.05), True), ((0.04, 0.025), False)])
+def test_an_arm_that_the_bandit_has_left_is_said_to_have_faded_unless_all_fell(
+    api, person, clock, later, faded
+):
+    api.create()
+    days = [((0.08, 0.05), (3000, 40))] * 5 + [(later, (1500, 100)), (later, (300, 300))]
+    for day, (rates, shown) in enumerate(days + [(later, (0, 3000))] * 4):
+        a, b = ((round(rate * n), n) for rate, n in zip(rates, shown, strict=True))
+        traffic.observe(api, clock.text(days=day - 11), a=a, b=b)
+    page = text_of(person.get(ADS))
+    assert ("faded: its success rate fell from 8.00% to 3.00%" in page) == faded
+    assert ("did best until" in page) == faded and ("a is ahead" not in page or not faded)
 
 
 def test_the_list_is_paged_and_searched(api, person):

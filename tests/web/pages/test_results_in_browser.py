@@ -120,7 +120,7 @@ def test_a_change_of_the_best_ad_is_told_and_charted_period_by_period(page, api)
     page.goto("/dashboard/experiments/faded")
     expect(page.get_by_label("Period by period")).to_be_checked()
     verdict = page.locator("#verdict")
-    expect(verdict).to_contain_text("old was best until about")
+    expect(verdict).to_contain_text("old did best until about")
     expect(verdict).to_contain_text("faded: its success rate fell from 10.00% to 2.00%")
     assert verdict.locator("time").get_attribute("datetime")[:10] == ago(days=10)[:10]
     assert drawn(page, "rates", "data.map(each => each.y.at(-1))") == [0.02, 0.05]
