@@ -9,6 +9,7 @@ import numpy as np
 
 from .arrays import ArmIndex, Arms, Counts, Flags, Floats, Rng
 from .context.families import Family
+from .context.sample import Stated
 from .estimation.inputs import Inputs
 from .shapes import Shape
 
@@ -197,6 +198,10 @@ class Kind(ABC):
     @abstractmethod
     def learned_posterior(self, model: Model, counts: Counts) -> Belief:
         """The `posterior`, from a prior learned from the other arms where the user gave none."""
+
+    @abstractmethod
+    def stated(self, model: Model, counts: Counts) -> Stated:
+        """The user's own priors and settings, for the contextual model."""
 
     def in_rewards(self, counts: Counts, mean: Floats, sd: Floats) -> tuple[Floats, Floats]:
         """Turns an estimate that was fitted to the `inputs` into one of the mean reward."""

@@ -72,8 +72,10 @@ class _Beliefs(NamedTuple):
 
 def _believe(evidence: Evidence, modelled: Estimates | None) -> _Beliefs:
     (model, counts, _), kind = evidence, evidence.model.kind
-    fair = modelled or fit_periods(evidence)
     pooled = kind.learned_posterior(model, counts)
+    if modelled:  # the model has a guess even for an arm of which nothing is known
+        modelled = Estimates(*np.where(np.isnan(pooled.mean), np.nan, modelled))
+    fair = modelled or fit_periods(evidence)
     adjusted = (
         not isinstance(fair, Fit) or fair.since > 0 or _timing_matters(evidence, fair, pooled)
     )

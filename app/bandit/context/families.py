@@ -20,48 +20,64 @@ class Scaled(NamedTuple):
     origin: float
     unit: float
     start: float  # the predictor that fits their average
+    least_dispersion: float  # of an outcome's variance over the mean's slope in the predictor
 
 
 class Family(NamedTuple):
     name: str
-    scale: Callable[[Floats, Floats], Scaled]  # from outcomes and weights
+    scale: Callable[[Floats, Floats, float], Scaled]  # from outcomes, weights and a stated sigma
     mean: Callable[[Floats], Floats]  # from predictors
+    link: Callable[[Floats], Floats]  # predictors from means
     slope: Callable[[Floats], Floats]  # of the mean in the predictor, from means
-    least_dispersion: float  # of an outcome's variance over that slope
     longest_step: float  # Newton's method overshoots where the link bends
 
 
-def _rates(outcome: Floats, weight: Floats) -> Scaled:
+def _rates(outcome: Floats, weight: Floats, sigma: float) -> Scaled:
     hits = weight @ outcome
-    return Scaled(outcome, 0.0, 1.0, float(np.log((hits + 0.5) / (weight.sum() - hits + 0.5))))
+    return Scaled(outcome, 0.0, 1.0, float(np.log((hits + 0.5) / (weight.sum() - hits + 0.5))), 1)
 
 
-def _scores(outcome: Floats, weight: Floats) -> Scaled:
+def _scores(outcome: Floats, weight: Floats, sigma: float) -> Scaled:
     total = max(weight.sum(), 1)
     origin = float(weight @ outcome / total)
     sd = float(np.sqrt(weight @ (outcome - origin) ** 2 / total))
-    unit = GAUSSIAN_UNIT * max(sd, 1e-12 * abs(origin), 1e-100)
-    return Scaled((outcome - origin) / unit, origin, unit, 0.0)
+    if sd <= 1e-12 * abs(origin) and not sigma:
+        # Until the scores have varied, the only scale on offer is their own size.
+        sigma = (abs(origin) or 1) / total**0.5
+    unit = GAUSSIAN_UNIT * max(sd, sigma, 1e-100)
+    return Scaled((outcome - origin) / unit, origin, unit, 0.0, max((sigma / unit) ** 2, 1e-4))
 
 
-def _amounts(outcome: Floats, weight: Floats) -> Scaled:
+def _amounts(outcome: Floats, weight: Floats, sigma: float) -> Scaled:
     """In units that make a purchase about as noisy as a click."""
     purchases = np.sort(outcome[outcome > 0])
     if not len(purchases):
-        return Scaled(outcome, 0.0, 1.0, float(np.log(0.5 / (weight.sum() + 1))))
+        return Scaled(outcome, 0.0, 1.0, float(np.log(0.5 / (weight.sum() + 1))), 1)
     # Two huge orders must not decide an experiment.
     outcome = np.minimum(outcome, purchases[-3:][0])
     unit = float(weight @ outcome**2 / (weight @ outcome))
-    return Scaled(outcome / unit, 0.0, unit, float(np.log(weight @ outcome / unit / weight.sum())))
+    start = float(np.log(weight @ outcome / unit / weight.sum()))
+    return Scaled(outcome / unit, 0.0, unit, start, 0.05)
 
 
 def _exp(predictor: Floats) -> Floats:
     return np.exp(np.minimum(predictor, 30))
 
 
-LOGISTIC = Family("logistic", _rates, lambda x: 1 / (1 + _exp(-x)), lambda p: p * (1 - p), 1, 2)
-GAUSSIAN = Family("gaussian", _scores, lambda x: x, np.ones_like, 1e-4, np.inf)
+def _log(mean: Floats) -> Floats:
+    return np.log(np.maximum(mean, 1e-12))
+
+
+LOGISTIC = Family(
+    "logistic",
+    _rates,
+    mean=lambda x: 1 / (1 + _exp(-x)),
+    link=lambda p: _log(p) - _log(1 - p),
+    slope=lambda p: p * (1 - p),
+    longest_step=2,
+)
+GAUSSIAN = Family("gaussian", _scores, np.positive, np.positive, np.ones_like, np.inf)
 # Quasi-Poisson, for revenue. What multiplies the chance of buying or the size of a purchase adds
 # to the logarithm of their product, so one predictor holds both.
-LOG_LINEAR = Family("log-linear", _amounts, _exp, lambda mean: mean, 0.05, 1)
+LOG_LINEAR = Family("log-linear", _amounts, _exp, _log, np.positive, 1)
 FAMILIES = {family.name: family for family in (LOGISTIC, GAUSSIAN, LOG_LINEAR)}

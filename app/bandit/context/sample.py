@@ -50,6 +50,14 @@ class Sample:
         )
 
 
+class Stated(NamedTuple):
+    """What the user has said of the rewards in advance."""
+
+    mean: Floats  # by arm, under its own prior
+    trials: Floats  # that this prior is worth, or 0 for an arm that has none
+    sigma: float = 0  # a Gaussian reward's noise, or 0 if it is to be learned
+
+
 class Window(NamedTuple):
     """The newest so many `decisions`. A fit reads all their hits, and a share of their misses."""
 

@@ -25,10 +25,12 @@ class ContextSampler:
     """`features` names the entries of a context, and `tags` has an entry for each arm.
 
     Both may have changed since the fit. A new arm starts from what its tags say, a new feature is
-    ignored, and one that is gone is unknown.
+    ignored, and one that is gone is unknown. Unless it `explores`, a score is the predictor alone.
     """
 
-    def __init__(self, model: ContextModel, features: Sequence[str], tags: Tags) -> None:
+    def __init__(
+        self, model: ContextModel, features: Sequence[str], tags: Tags, explores: bool = True
+    ) -> None:
         self._lookup = lookup = Lookup(model, tags)
         own = model.tables[0].effects[0][1, 0, lookup.fitted_arm]
         lookup.rows[0, 1] = ARM_LEVEL * own + TAG_LEVEL * (lookup.rows[0, 1] - own)
@@ -38,6 +40,8 @@ class ContextSampler:
         self._scatter = np.full(len(tags), SCATTER)
         # Only showing arms side by side settles this doubt, so it is scattered more.
         self._extra_sd = EXTRA_SCATTER * np.sqrt(model.extra_variance[lookup.fitted_arm])
+        if not explores:
+            self._optimism[:] = self._scatter[:] = self._extra_sd[:] = 0
 
         used = {name: model.encodings[name] for table in model.tables for name in table.cells}
         self._encodings = {name: used[name] for name in features if name in used}

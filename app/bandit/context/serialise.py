@@ -10,7 +10,7 @@ import numpy as np
 from .encoding import Encoding
 from .model import Audience, ContextModel, Effects
 
-FORMAT = 1
+FORMAT = 2
 
 
 def to_bytes(model: ContextModel) -> bytes:

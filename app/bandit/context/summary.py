@@ -89,7 +89,9 @@ class Predictions:
         codes, baseline = self._visitors(rows)
         predictor, variance = self._lookup.predict(codes, len(baseline))
         means = self._family.mean(predictor + baseline[:, None])
-        variance = variance + model.extra_variance[self._lookup.fitted_arm]
+        variance = (
+            variance + (model.extra_variance + model.shared_variance)[self._lookup.fitted_arm]
+        )
         # As if an arm's errors were the same way for all visitors. That overstates them, and so
         # leaves room for what the model cannot express.
         sd = (self._family.slope(means) * np.sqrt(variance)).mean(axis=0)

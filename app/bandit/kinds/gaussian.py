@@ -12,6 +12,7 @@ import numpy as np
 from ..arrays import HITS, TOTAL, ArmIndex, Arms, Counts, Floats, Rng, across
 from ..choice import FIRST_TRIES, unobserved_first
 from ..context.families import GAUSSIAN
+from ..context.sample import Stated
 from ..estimation.inputs import Assumed, Inputs
 from ..estimation.prior import prior_from_others
 from ..model import Bounds, Kind, Model, Noise, Words
@@ -106,6 +107,11 @@ class Gaussian(Kind):
         mean, size = prior_from_others(np.atleast_2d(counts.hits), totals, assumed)
         [centre], [width] = origin + unit * mean, self._noise_sd(counts) / np.sqrt(size)
         return self._updated(counts, *np.where(counts.hits > 0, [centre, width], np.nan))
+
+    def stated(self, model: Model, counts: Counts) -> Stated:
+        assumed = self._standardise(counts)[0]
+        mean = np.full_like(counts.hits, self.prior_mean or 0.0)
+        return Stated(mean, assumed.size[0] * assumed.own, self.sigma or 0)
 
     def _updated(self, counts: Counts, centre: Floats | float, width: Floats | float) -> Bell:
         """From a normal prior."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..arrays import HITS, IMPRESSIONS, ArmIndex, Arms, Counts, Floats, Rng, ratio
+from ..context.sample import Stated
 from ..estimation.inputs import Assumed, Inputs
 from ..estimation.prior import prior_from_others
 from ..model import Belief, Bounds, Kind, Model, Noise
@@ -52,6 +53,12 @@ class RateKind(Kind):
         alpha = np.where(model.own_prior, model.alpha, mean * size)
         beta = np.where(model.own_prior, model.beta, (1 - mean) * size)
         return self.posterior(replace(model, alpha=alpha, beta=beta), counts)
+
+    def stated(self, model: Model, counts: Counts) -> Stated:
+        size = model.alpha + model.beta
+        return Stated(
+            self.in_rewards(counts, model.alpha / size, 0 * size)[0], size * model.own_prior
+        )
 
     def upper_bounds(self, counts: Counts) -> Bounds:
         hits = counts.hits.copy()

@@ -40,6 +40,8 @@ class _State:
     edits: int = -1  # these two are the experiment's, as far as its model knows
     version: int = -1
     task: asyncio.Task[None] | None = None
+    # A concluded experiment serves its last stored model for good. Its reports get newer ones.
+    for_reports: StoredModel | None = None
 
 
 class Trainer:
@@ -51,7 +53,11 @@ class Trainer:
         self._one_at_a_time = asyncio.Lock()  # each fit holds its whole sample in memory
 
     def note_change(self, experiment: Experiment) -> None:
-        if experiment.learner.described:
+        if not experiment.learner.described or _is_frozen(experiment):
+            return
+        if experiment.model_revision and experiment not in self._states:
+            self._states[experiment] = _State()  # at a start, a model waits until it is wanted
+        else:
             self._changed[experiment] = None
 
     async def keep_up(self) -> None:
@@ -59,7 +65,7 @@ class Trainer:
         for experiment in list(self._changed):
             await self._load(experiment)
             in_use = experiment.id in self._catalog.by_id and experiment.learner.described
-            if not (in_use and self._is_behind(experiment)):
+            if _is_frozen(experiment) or not (in_use and self._is_behind(experiment)):
                 self._changed.pop(experiment, None)
             elif self._is_due(experiment) and monotonic() > self._rest_until:
                 self._changed.pop(experiment, None)
@@ -78,25 +84,27 @@ class Trainer:
         """Before a batch, which would otherwise learn a step late while there is most to learn."""
         deadline = monotonic() + CATCH_UP_SECONDS
         for experiment in experiments:
-            learner = experiment.learner
-            if not learner.described or self._writer.failing or monotonic() > deadline:
+            if not experiment.learner.described or _is_frozen(experiment):
                 continue
-            await self.provide(experiment)
-            young = not learner.context_model or learner.context_model.model.rows < YOUNG_ROWS
-            if young and self._is_due(experiment):
+            if self._writer.failing or monotonic() > deadline:
+                return
+            if not experiment.learner.in_use:
+                await self.provide(experiment)
+            stored = experiment.learner.context_model
+            if (not stored or stored.model.rows < YOUNG_ROWS) and self._is_due(experiment):
                 await asyncio.wait([self._start(experiment)], timeout=deadline - monotonic())
 
     async def current(self, experiment: Experiment) -> ContextModel | None:
         """For a report. None until there is something to fit."""
         await self._load(experiment)
         for _ in range(2):  # a fit that is under way may have begun too early
-            stored = experiment.learner.context_model
+            stored = self._latest(experiment)
             quick = stored and stored.model.rows < QUICK_ROWS and self._is_behind(experiment)
             if not stored or quick or (self._is_due(experiment) and self._is_rested(stored)):
                 await asyncio.wait(
                     [self._start(experiment, even_if_claimed=not stored or bool(quick))]
                 )
-        stored = experiment.learner.context_model
+        stored = self._latest(experiment)
         if stored is None:
             raise StorageError("the contextual model could not be fitted")
         return stored.model if stored.model.rows else None
@@ -111,9 +119,16 @@ class Trainer:
         self, experiment: Experiment, made_before: int = NEVER, as_of: int = NEVER
     ) -> ContextModel:
         async with self._one_at_a_time:
-            tags = experiment.tags
+            kind, tags = experiment.kind, experiment.tags
+            stated = kind.stated(experiment.model, experiment.counts)
             sample = await read_sample(self._database, experiment, len(tags), made_before, as_of)
-            return await asyncio.to_thread(fit, sample, experiment.kind.family, tags)
+            return await asyncio.to_thread(fit, sample, kind.family, tags, stated)
+
+    def _latest(self, experiment: Experiment) -> StoredModel | None:
+        state = self._states.get(experiment)
+        return (
+            state and experiment.ended and state.for_reports
+        ) or experiment.learner.context_model
 
     def _is_rested(self, stored: StoredModel) -> bool:
         return stored.model.rows < YOUNG_ROWS or monotonic() > self._rest_until
@@ -123,7 +138,7 @@ class Trainer:
         return state is None or state.version != experiment.version
 
     def _is_due(self, experiment: Experiment) -> bool:
-        stored, state = experiment.learner.context_model, self._states.get(experiment)
+        stored, state = self._latest(experiment), self._states.get(experiment)
         if stored is None or state is None or state.edits != experiment.edits:
             return True
         then, now = stored.seen, _seen(experiment)
@@ -143,16 +158,19 @@ class Trainer:
     async def _train(self, experiment: Experiment, state: _State, even_if_claimed: bool) -> None:
         started, rest = monotonic(), 0.1
         try:
-            known = experiment.learner.context_model
+            known, frozen = experiment.learner.context_model, _is_frozen(experiment)
             claim = partial(models.claim_model, experiment=experiment.id, span=CLAIM)
-            mine = await self._writer.run(partial(claim, revision=known.revision if known else 0))
-            if mine or even_if_claimed:
+            claim = partial(claim, revision=known.revision if known else 0)
+            mine = not frozen and await self._writer.run(claim)
+            if mine or frozen or even_if_claimed:
                 edits, version, seen = experiment.edits, experiment.version, _seen(experiment)
                 model = await self.fit(experiment)
                 revision = (
                     await self._save(experiment, model, seen) if mine else experiment.model_revision
                 )
-                self._install(experiment, StoredModel(model, seen, revision), edits, version)
+                self._install(
+                    experiment, StoredModel(model, seen, revision), edits, version, frozen
+                )
                 rest = (monotonic() - started) * (YOUNG_REST if model.rows < YOUNG_ROWS else REST)
         except StorageError:
             rest = 1.0
@@ -181,14 +199,26 @@ class Trainer:
     async def _load_or_fit(self, experiment: Experiment) -> None:
         await self._load(experiment)
         if not experiment.learner.context_model and not self._writer.failing:
-            await asyncio.wait([self._start(experiment)])
+            # The claim may be that of a worker that has died.
+            await asyncio.wait([self._start(experiment, even_if_claimed=True)])
 
     def _install(
-        self, experiment: Experiment, stored: StoredModel, edits: int, version: int
+        self,
+        experiment: Experiment,
+        stored: StoredModel,
+        edits: int,
+        version: int,
+        for_reports: bool = False,
     ) -> None:
         state = self._states.setdefault(experiment, _State())
         state.installed_at, state.edits, state.version = monotonic(), edits, version
-        experiment.learner.install_context_model(stored)
+        state.for_reports = stored if for_reports else None
+        if not for_reports:
+            experiment.learner.install_context_model(stored)
+
+
+def _is_frozen(experiment: Experiment) -> bool:
+    return experiment.ended and experiment.learner.context_model is not None
 
 
 def _seen(experiment: Experiment) -> Seen:

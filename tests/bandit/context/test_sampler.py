@@ -76,3 +76,8 @@ def test_serving_needs_no_scipy():
     modules = "highdraw.bandit.context.sampler, highdraw.bandit.context.serialise"
     code = f"import sys, {modules}; sys.exit('scipy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_without_exploring_the_scores_are_the_predictors(model, odd_visitors):
+    sampler = ContextSampler(model, NAMES, [*TAGS, {}], explores=False)
+    assert (many(sampler, odd_visitors) == sampler.predict(odd_visitors, 60)[0]).all()

@@ -133,3 +133,35 @@ def test_a_running_experiment_can_begin_to_personalise(api):
     change(api, features=FEATURES)
     teach(api)
     assert favourites_served(api) == FAVOURITES
+
+
+@pytest.mark.parametrize("kind", ["binary", "revenue"])
+def test_an_arms_own_prior_counts_as_so_many_impressions(api, kind):
+    arms = [{"name": "a", "prior": {"alpha": 900, "beta": 100}}, {"name": "b"}]
+    api.create(arms=arms, features=FEATURES, reward=REWARDS[kind], seed=1)
+    choices = serve(api, [{"context": {"device": "phone"}}] * 1000)
+    own = [choice for choice in choices if choice["arm"] == "a"]
+    assert len(own) > 800
+    send_values(api, own[::10], [1] * len(own[::10]))
+    expected = (900 + len(own[::10])) / (1000 + len(own))
+    assert api.report()["arms"][0]["mean"] == pytest.approx(expected, abs=0.01)
+
+
+def scored_once(api, **settings):
+    """The report on the arm that has one score of 10, and on the arm that has none."""
+    api.create(features=FEATURES, reward={"kind": "gaussian", **settings})
+    [choice] = serve(api, [{"context": {"device": "phone"}}])
+    send_values(api, [choice], [10])
+    return sorted(api.report()["arms"], key=lambda arm: arm["name"] != choice["arm"])
+
+
+def test_one_score_says_little_of_its_arm_and_nothing_of_another(api):
+    scored, other = scored_once(api)
+    assert scored["mean"] == pytest.approx(10) and other["mean"] is None
+    assert scored["interval"][0] < 0
+
+
+def test_gaussian_settings_hold_with_context(api):
+    scored, other = scored_once(api, sigma=2, prior_mean=4, prior_sd=2)
+    assert (scored["mean"], other["mean"]) == pytest.approx((7, 4))
+    assert scored["interval"] == pytest.approx([7 - 2.77, 7 + 2.77], abs=0.05)

@@ -9,9 +9,10 @@ from ...arrays import Ints
 from ..encoding import Encoding, learn_encoding
 from ..families import Family
 from ..model import Audience, ContextModel, Effects, groupings
-from ..sample import Sample, Tags, lottery
+from ..sample import Sample, Stated, Tags, lottery
 from .changes import find_change
 from .controls import candidate_terms, period_term
+from .priors import with_own_priors
 from .regression import Regression, Term
 from .tastes import feature_terms, pair_terms
 
@@ -28,24 +29,27 @@ MOST_CHANGES = 2  # each costs another fit
 AUDIENCE = 4096
 
 
-def fit(sample: Sample, family: Family, tags: Tags) -> ContextModel:
+def fit(sample: Sample, family: Family, tags: Tags, stated: Stated | None = None) -> ContextModel:
     """Pure and deterministic. `tags` has an entry for each arm, be it empty."""
-    fitting = _Fitting(sample, family, tags)
+    sigma = stated.sigma if stated else 0
+    fitting = _Fitting(sample, family, tags, sigma)
     for _ in range(MOST_CHANGES):
         first = find_change(fitting.regression, fitting.tastes, fitting.periods)
         if not first:
             break
         later = fitting.sample.rows(np.flatnonzero(fitting.periods.cells >= first))
         del fitting  # so that two fits never hold their memory at once
-        fitting = _Fitting(later, family, tags)
+        fitting = _Fitting(later, family, tags, sigma)
+    if stated and stated.trials.any():
+        return with_own_priors(fitting.model(), fitting.regression, stated, tags)
     return fitting.model()
 
 
 class _Fitting:
-    def __init__(self, sample: Sample, family: Family, tags: Tags) -> None:
+    def __init__(self, sample: Sample, family: Family, tags: Tags, sigma: float) -> None:
         self.sample, self.tag_values = sample, _shared_values(tags)
         groups = groupings(len(tags), self.tag_values, [*tags, {}])
-        self.regression = Regression(family, sample.arm, sample.outcome, sample.weight, groups)
+        self.regression = Regression(sample, family, groups, sigma)
         most = min(max(MOST_ENTRIES // len(tags), FEWEST_VALUES), MOST_VALUES)
         self.encodings: dict[str, Encoding] = {}
         self.codes: dict[str, Ints] = {}
@@ -80,6 +84,9 @@ class _Fitting:
         served = [regression.levels, *likely[:MOST_TABLES]]
         per_trial = (regression.slopes()[0].sum() + 0.01) / (sample.weight.sum() + 1)
         prior_trials = 1 / (per_trial * regression.level_variance(0))
+        trials = np.bincount(sample.arm, sample.weight, regression.arms) + prior_trials
+        leaning = prior_trials / trials
+        average_variance = regression.level_variance(0) / max((1 - leaning).sum(), 1e-3)
         return ContextModel(
             family=regression.family.name,
             origin=regression.scaled.origin,
@@ -87,8 +94,9 @@ class _Fitting:
             encodings=self.encodings,
             tag_values=self.tag_values,
             tables=[_table(term) for term in served],
-            trials=np.bincount(sample.arm, sample.weight, regression.arms) + prior_trials,
+            trials=trials,
             extra_variance=np.max([control.extra_variance for control in self.controls], axis=0),
+            shared_variance=leaning**2 * average_variance,
             audience=self._audience(served),
             since=int(sample.position.min()) if len(sample.arm) else 0,
             rows=len(sample.arm),

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...arrays import Floats, Ints
 from ..families import Family
+from ..sample import Sample
 from .shrinkage import VARIANCES, Posterior, independent, related, shared
 
 # The log prior of each spread. Arms always differ a little, and a tag may or may not matter.
@@ -48,11 +49,10 @@ class Control(Term):
 class Regression:
     """`groupings` give each arm's group: first the arm itself, then its value of each tag."""
 
-    def __init__(
-        self, family: Family, arm: Ints, outcome: Floats, weight: Floats, groupings: list[Ints]
-    ) -> None:
+    def __init__(self, sample: Sample, family: Family, groupings: list[Ints], sigma: float) -> None:
+        arm, weight = sample.arm, sample.weight
         self.family, self.arm, self.weight, self.groupings = family, arm, weight, groupings
-        self.scaled = family.scale(outcome, weight)
+        self.scaled = family.scale(sample.outcome, weight, sigma)
         self.predictor = np.full(len(arm), self.scaled.start)
         self.arms = len(groupings[0])
         self.levels = Term(np.zeros_like(arm), 1, ARM_PRIOR)  # what holds for every visitor
@@ -73,7 +73,7 @@ class Regression:
         unfitted = (self.scaled.outcome**2).sum() / max(len(gradient), 1)
         noise = self.dispersion**2 * (gradient @ gradient) + unfitted
         found = noise / (self.dispersion * curvature.sum() + 1e-9)
-        self.dispersion, self._slopes = max(float(found), self.family.least_dispersion), None
+        self.dispersion, self._slopes = max(float(found), self.scaled.least_dispersion), None
 
     def by_cell_and_arm(self, cells: Ints, size: int) -> tuple[Floats, Floats]:
         slots = cells * self.arms + self.arm
