@@ -26,8 +26,8 @@ def demo(port: int | None, no_open: bool) -> None:
         listen("127.0.0.1", port).close()
     try:
         with suppress(KeyboardInterrupt), signals_interrupt(), demo_site(port) as site:
-            entrance = site.url + site.entrance
-            click.echo(f"Dashboard:   {entrance} (signs one browser in)")
+            entrance = f"{site.url}/dashboard"
+            click.echo(f"Dashboard:   {entrance} (needs no key)")
             click.echo(f"Sample page: {site.url}/ (click an ad, and watch the traffic move)")
             click.echo(f"API:         {site.service.url}/docs")
             click.echo(f"Admin key:   in {site.service.data_dir / 'admin.key'}")

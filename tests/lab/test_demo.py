@@ -57,22 +57,30 @@ def test_a_newcomer_is_signed_in_clicks_and_sees_the_traffic_move(start_demo, ta
     tab.page.on("request", lambda request: hosts.add(httpx.URL(request.url).host))
     tab.open(running.page)
     assert tab.page.locator("[data-highdraw-state=filled] img").count() == 3
-    ad = tab.page.locator(
-        "[data-highdraw-arm]:not([data-highdraw-arm=boat], [data-highdraw-arm=kite])"
-    ).first
-    name = ad.get_attribute("data-highdraw-arm")
-    ad.click()
-    tab.page.wait_for_url(f"**/?clicked={name}")
+    clicked = []
+    for _ in range(2):
+        others = ", ".join(f"[data-highdraw-arm={name}]" for name in ["boat", "kite", *clicked])
+        while not (ads := tab.page.locator(f"[data-highdraw-arm]:not({others})")).count():
+            tab.open(f"{running.page}?again")
+        clicked.append(name := ads.first.get_attribute("data-highdraw-arm"))
+        ads.first.click()
+        tab.page.get_by_text(f"You chose “{name}”").wait_for()
+        tab.open(f"{running.page}?elsewhere")
+    for _ in range(3):  # to the page that the first click led to
+        tab.page.go_back()
+    assert f"You chose “{name}”" in httpx.get(running.page, trust_env=False).text
     assert "/reward" in tab.paths()
     shares = [tab.page.locator(f"#{cell}.share") for cell in (f"{name} .desktop", "kite .phone")]
     eventually(lambda: all(int(each.text_content().rstrip("%") or 0) > 50 for each in shares), 40)
 
-    tab.page.goto(running.entrance)
-    assert tab.page.url == f"http://127.0.0.1:{port}/dashboard/experiments/ads"
-    assert name in tab.page.text_content("body")
+    with tab.page.expect_popup() as opened:
+        tab.page.get_by_role("link", name="Open the dashboard").click()
+    opened.value.wait_for_url(f"http://127.0.0.1:{port}/dashboard/experiments/ads")
+    assert name in opened.value.text_content("body")
     assert hosts == {"127.0.0.1"}
-    for link in (running.entrance, f"{running.page}enter/guess"):
-        assert "set-cookie" not in httpx.get(link, trust_env=False).headers
+    other_name = httpx.get(running.entrance, headers={"Host": "other.test"}, trust_env=False)
+    assert other_name.headers["location"] == running.entrance
+    assert "set-cookie" not in other_name.headers
     assert not (tmp_path / "opened").exists()
 
 

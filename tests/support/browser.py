@@ -28,7 +28,12 @@ class Site(ThreadingHTTPServer):
         self.url = f"http://shop.test:{self.server_port}"
         self.secure_url = f"http://localhost:{self.server_port}"
         self.service_url, self.pages, self.hits = service_url, {}, Counter()
-        self.passing_calls_on = Event()
+        self.passing_calls_on, self.is_down = Event(), False
+        self.posted, self.held = [], {}
+
+    def hold(self, path):
+        """Keeps back the answer until the event that it returns is set."""
+        return self.held.setdefault(path, Event())
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -38,6 +43,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.server.hits[self.path] += 1
+        if self.path in self.server.held:
+            self.server.held[self.path].wait(30)
         blank = (PICTURE, {"Content-Type": "image/svg+xml"}) if self.path[-4:] == ".svg" else None
         text, headers = self.server.pages.get(self.path) or blank or ("<p>Another page", {})
         self.send_response(200)
@@ -48,11 +55,14 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         """A slow network: a call reaches the service only if the browser sees it through."""
-        self.rfile.read(int(self.headers["Content-Length"]))
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        self.server.posted.append((self.path, body.decode()))
+        if self.server.is_down or not self.path.startswith("/slow"):
+            return self.send_error(502)
         self.server.passing_calls_on.wait(30)
         self.send_response(307)
         self.send_header("Location", self.server.service_url + self.path.removeprefix("/slow"))
-        self.end_headers()
+        return self.end_headers()
 
     def log_message(self, *_):
         pass
@@ -63,6 +73,7 @@ class Shop:
 
     def __init__(self, service, site, name):
         self.service, self.api, self.site, self.name = service, service.api, site, name
+        self.script_url = f"{service.url}/highdraw.js"
 
     def create(self, arms=3, name=None, **fields):
         if isinstance(arms, int):
@@ -77,8 +88,16 @@ class Shop:
             "url": f"{self.site.url}/to/{name}",
         } | fields
 
+    def through_site(self):
+        """From now on, pages reach the service by way of the site, which can delay or fail."""
+        script = self.api.get("/highdraw.js").text
+        self.site.pages["/slow/highdraw.js"] = script, {"Content-Type": "text/javascript"}
+        self.site.passing_calls_on.set()
+        self.script_url = "/slow/highdraw.js"
+
     def publish(self, body, path="/", tag="", headers=None):
-        script = f'<script src="{self.service.url}/highdraw.js" {tag}></script>'
+        # The first of two attributes holds. On a busy machine, no ad is to be late by accident.
+        script = f'<script src="{self.script_url}" {tag} data-timeout=20000></script>'
         text = f"<!doctype html>{script}<body>{body}".replace("NAME", self.name)
         self.site.pages[path] = text, headers or {}
         return self.site.url + path
@@ -100,8 +119,25 @@ class Shop:
             assert read(field) == wanted, field
 
 
-class Tab:
-    """A browser page that notes its calls to the service, its warnings and its errors."""
+class AnyTab:
+    """What both browsers can do, given their `go`, `run` and `click`."""
+
+    def open(self, url):
+        self.go(url)
+        return self.settle()
+
+    def wait_for(self, expression):
+        return eventually(lambda: self.run(f"return {expression}"))
+
+    def settle(self):
+        """Waits until each slot is filled or left to its fallback, and returns their texts."""
+        self.wait_for("!document.querySelector('[data-highdraw]:not([data-highdraw-state])')")
+        slots = "[...document.querySelectorAll('[data-highdraw]')]"
+        return self.run(f"return {slots}.map(slot => slot.textContent)")
+
+
+class Tab(AnyTab):
+    """A page of Chromium that notes its calls to the service, its warnings and its errors."""
 
     def __init__(self, page):
         self.page, self.calls, self.warnings, self.errors = page, [], [], []
@@ -110,18 +146,18 @@ class Tab:
         page.on("pageerror", lambda error: self.errors.append(error))
 
     def _note(self, request):
-        if request.method == "POST":
+        if request.method == "POST" and request.resource_type == "fetch":
             self.calls.append((urlsplit(request.url).path, json.loads(request.post_data)))
 
-    def open(self, url):
+    def go(self, url):
         self.page.goto(url)
-        return self.settle()
 
-    def settle(self):
-        """Waits until each slot is filled or left to its fallback, and returns their texts."""
-        waiting = self.page.locator("[data-highdraw]:not([data-highdraw-state])")
-        eventually(lambda: waiting.count() == 0)
-        return self.page.locator("[data-highdraw]").all_text_contents()
+    def run(self, code):
+        """The body of an async function."""
+        return self.page.evaluate(f"async () => {{ {code} }}")
+
+    def click(self, selector):
+        self.page.click(selector)
 
     def add_slot(self, experiment):
         """Returns the texts of all slots, once this one has been to the service and back."""

@@ -1,4 +1,4 @@
-"""A real Chromium, which can reach this machine and nothing else."""
+"""Real browsers, which can reach this machine and nothing else."""
 
 import shutil
 from itertools import count
@@ -10,6 +10,7 @@ from playwright.sync_api import sync_playwright
 from highdraw.lab.server import temporary_server
 from tests.support.api import Api
 from tests.support.browser import AGENT, ARGUMENTS, Shop, Site, Tab
+from tests.support.firefox import running_firefox
 
 _numbers = count()
 
@@ -40,6 +41,8 @@ def shop(shared_service):
     with Site(shared_service.url) as site:
         Thread(target=site.serve_forever, args=[0.01], daemon=True).start()
         yield Shop(shared_service, site, f"ads-{next(_numbers)}")
+        for event in [site.passing_calls_on, *site.held.values()]:
+            event.set()
         site.shutdown()
 
 
@@ -62,3 +65,20 @@ def new_tab(browser):
 @pytest.fixture
 def tab(new_tab):
     return new_tab()
+
+
+@pytest.fixture(scope="session")
+def firefox(tmp_path_factory):
+    path = shutil.which("firefox-esr") or shutil.which("firefox")
+    if path is None:
+        pytest.skip("Firefox is not on PATH")
+    with running_firefox(path, tmp_path_factory.mktemp("firefox")) as tab:
+        yield tab
+
+
+@pytest.fixture(params=["chromium", "firefox"])
+def any_tab(request):
+    """Firefox has one tab for all tests, but each test's site has storage of its own."""
+    tab = request.getfixturevalue("tab" if request.param == "chromium" else "firefox")
+    yield tab
+    tab.go("about:blank")

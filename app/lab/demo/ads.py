@@ -64,7 +64,7 @@ def arms(site: str) -> list[dict[str, Any]]:
         {
             "name": name,
             "payload": {"text": ad.text, "image": f"{site}/{name}.svg", "alt": ""},
-            "url": f"{site}/?clicked={name}",
+            "url": f"{site}/clicked/{name}",
         }
         for name, ad in ADS.items()
     ]

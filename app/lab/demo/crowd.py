@@ -24,10 +24,12 @@ class Crowd:
             for i, device in enumerate(DEVICES)
         }
         self._recent: deque[list[tuple[str, str]]] = deque(maxlen=RECENT_STEPS)
+        self.favourite: str | None = None
         self.traffic: dict[str, Any] = {}
 
     def favour(self, favourite: str) -> None:
         """One click among thousands would not show, so all on desktops take up that taste."""
+        self.favourite = favourite
         self._rates["desktop"] = dict.fromkeys(ADS, OTHER_RATE) | {favourite: FAVOURITE_RATE}
 
     def visit(self) -> None:

@@ -1,7 +1,6 @@
 """The demo's sample site, which stands on an origin of its own as a real site would."""
 
 import json
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -30,8 +29,6 @@ class Site(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.service, self.crowd = service, crowd
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.entrance = f"/enter/{secrets.token_urlsafe(16)}"
-        self._tickets = [self.entrance]
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -41,21 +38,17 @@ class Site(ThreadingHTTPServer):
         finally:
             self.shutdown()
 
-    def page(self, clicked: str) -> str:
+    def page(self) -> str:
+        clicked = self.crowd.favourite
         return PAGE.substitute(
             service=self.service.url,
-            dashboard=self.service.url + DASHBOARD,
             experiment=EXPERIMENT,
-            message=THANKS.format(clicked) if clicked in ADS else INVITATION,
+            message=THANKS.format(clicked) if clicked else INVITATION,
             rows="".join(ROW.format(name, ad.hue) for name, ad in ADS.items()),
         )
 
-    def sign_in(self, ticket: str) -> list[str]:
-        """The dashboard's cookies, once. Cookies ignore ports, so this site can hand them on."""
-        try:
-            self._tickets.remove(ticket)
-        except ValueError:
-            return []
+    def sign_in(self) -> list[str]:
+        """The dashboard's cookies. Cookies ignore ports, so this site can hand them on."""
         form = {"key": self.service.key, "next": DASHBOARD}
         response = httpx.post(f"{self.service.url}/sign-in", data=form, trust_env=False)
         return response.headers.get_list("set-cookie")
@@ -70,18 +63,22 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         site = self.server
-        path, _, query = self.path.partition("?")
+        path = self.path.partition("?")[0]
         if path == "/":
-            clicked = query.removeprefix("clicked=")
-            if clicked in ADS:
-                site.crowd.favour(clicked)
-            self._answer(200, "text/html", site.page(clicked))
+            self._answer(200, "text/html", site.page())
+        elif (clicked := path.removeprefix("/clicked/")) in ADS:
+            site.crowd.favour(clicked)
+            # A redirect leaves no entry in the history, which Back would ask for again.
+            self._answer(303, "text/plain", "", ("Location", "/"))
         elif path == "/traffic":
             self._answer(200, "application/json", json.dumps(site.crowd.traffic))
         elif ad := ADS.get(path[1:].removesuffix(".svg")):
             self._answer(200, "image/svg+xml", ad.picture())
-        elif path.startswith("/enter/"):
-            cookies = [("Set-Cookie", cookie) for cookie in site.sign_in(path)]
+        elif path == "/dashboard" and f"http://{self.headers['Host']}" != site.url:
+            # The cookie must be for the service's host, and for no name that points here.
+            self._answer(303, "text/plain", "", ("Location", site.url + path))
+        elif path == "/dashboard":
+            cookies = [("Set-Cookie", cookie) for cookie in site.sign_in()]
             self._answer(
                 303, "text/plain", "", ("Location", site.service.url + DASHBOARD), *cookies
             )

@@ -94,12 +94,8 @@ def test_a_click_that_leaves_at_once_for_another_origin_counts(shop, tab, how):
 
 def test_a_click_outlives_its_page_on_a_slow_network(shop, tab):
     shop.create(1)
-    script = shop.api.get("/highdraw.js").text
-    shop.site.pages["/slow/highdraw.js"] = script, {"Content-Type": "text/javascript"}
-    tag = '<script src="/slow/highdraw.js" data-timeout=20000></script>'
-    shop.site.pages["/"] = tag + SLOT.replace("NAME", shop.name), {}
-    shop.site.passing_calls_on.set()
-    tab.open(shop.site.url)
+    shop.through_site()
+    tab.open(shop.publish(SLOT))
     shop.site.passing_calls_on.clear()
     tab.page.click("a")
     tab.page.wait_for_url("**/to/ad0")

@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from highdraw.settings import Settings
+from scripts.build_script import OLDEST
 from tests.support.docs import ROOT, blocks
 
 PAGE = (ROOT / "docs" / "web-pages.md").read_text(encoding="utf-8")
@@ -34,7 +35,7 @@ def run(shop, command):
 
 def test_from_an_empty_site_to_learning_ads(shop, tab):
     create, read = examples(shop, "sh")[:2]
-    first_page, leads_on, thanks = examples(shop, "html")
+    first_page, button, leads_on, thanks = examples(shop, "html")
     [code], [policy] = examples(shop, "js"), examples(shop, "http")
     shop.name = run(shop, create)["name"]
     shop.site.pages["/"] = first_page, dict([policy.strip().split(": ", 1)])
@@ -55,6 +56,10 @@ def test_from_an_empty_site_to_learning_ads(shop, tab):
     tab.page.click("button")
     shop.expect(successes=3)
 
+    tab.open(shop.publish(button))
+    tab.page.click("a.button")
+    shop.expect(successes=4)
+
 
 def test_the_pricing_recipe(shop):
     create, select, order, refund = examples(shop, "sh")[2:]
@@ -71,6 +76,10 @@ def test_the_pricing_recipe(shop):
 def test_the_limits_shown_are_the_defaults():
     assert f"past {Settings().decisions_per_minute} decisions a minute" in PAGE
     assert f"past {Settings().rewards_per_hour} rewards an hour" in PAGE
+
+
+def test_the_oldest_browsers_are_those_that_the_script_is_built_for():
+    assert "".join(f"| {name} | {version} |\n" for name, version in OLDEST.items()) in PAGE
 
 
 def test_each_call_is_described(shop, tab):

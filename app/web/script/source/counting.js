@@ -36,6 +36,8 @@ export function remember(choice, claim) {
   }
 }
 
+export const decision = (experiment) => load("decision:" + experiment)?.decision ?? null;
+
 export async function seen(choice) {
   if (choice) remember(choice, SEEN);
   return once({ decision: choice?.decision }, postViewSoon);

@@ -111,15 +111,16 @@ function put(element, isLabel, { payload, href, text, image }, undo) {
 
 // Returns `erase`, and `counts`, which says whether a click on a node is a click on the arm.
 export function draw(slot, { payload, url }, image) {
-  const arm = { payload, image, href: url && webAddress(url), text: asText(payload?.text ?? payload) };
+  const text = asText(payload?.text ?? payload);
+  const href = url && webAddress(url);
   const undo = [];
   let clickable;
 
   function render() {
     callEach(undo);
     const words = wordsIn(slot);
-    const label = arm.text && !image && labelIn(slot, arm.href);
-    clickable = put(label || slot, label, arm, undo) ?? slot;
+    const label = text && !image && labelIn(slot, href);
+    clickable = put(label || slot, label, { payload, href, text, image }, undo) ?? slot;
     if (!label) return;
     // Other words, such as "Sending…" or a translation, are the page's own and stay.
     const changed = () => (!slot.contains(label) || wordsIn(slot) === words) && render();

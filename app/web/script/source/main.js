@@ -2,7 +2,7 @@
 // After a change in this folder, run scripts/build_script.py.
 
 import { select, slate } from "./choosing.js";
-import { reward, scanConversions, seen, sendUnsent } from "./counting.js";
+import { decision, reward, scanConversions, seen, sendUnsent } from "./counting.js";
 import { next, observe } from "./page.js";
 import { scanSlots } from "./slots.js";
 import { visitor } from "./visitor.js";
@@ -14,7 +14,7 @@ function scan() {
 }
 
 function start() {
-  const highdraw = (window.highdraw = { select, slate, watch, seen, reward, visitor });
+  const highdraw = (window.highdraw = { select, slate, watch, seen, reward, decision, visitor });
   // Never at once, so that an effect which React's strict mode undoes has asked for nothing.
   const push = (callback) => void Promise.resolve(highdraw).then(callback);
   window.highdrawReady?.forEach?.(push);

@@ -65,9 +65,10 @@ async function chooseFor(slots, name) {
   const sticky = slots.some(isSticky);
   const goal = slots.find((slot) => slot.dataset.highdrawGoal)?.dataset.highdrawGoal;
   const context = Object.assign({}, ...slots.map(contextOn));
+  const options = { sticky, goal, context };
   const choices = sticky
-    ? Array(slots.length).fill(save("choice:" + name, await chooseOne(name, { sticky, goal, context })))
-    : await slate(name, slots.length, { goal, context });
+    ? Array(slots.length).fill(save("choice:" + name, await chooseOne(name, options)))
+    : await slate(name, slots.length, options);
   // It is an impression already, so its conversion must count even if it is never seen.
   if (choices[0] && choices[0].exposure !== "view") remember(choices[0], CHOSEN);
   return choices;
@@ -94,7 +95,7 @@ function release(slot) {
 
 export function scanSlots() {
   for (const slot of known) if (states.get(slot)?.name !== slot.dataset.highdraw) release(slot);
-  const gone = known.filter((slot) => !slot.isConnected && states.get(slot)?.page === location.href);
+  const gone = known.filter((old) => !old.isConnected && states.get(old)?.page === location.href);
   const groups = new Map();
   known = all("[data-highdraw]");
   for (const slot of known) {
