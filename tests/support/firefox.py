@@ -43,7 +43,8 @@ class FirefoxTab(AnyTab):
         self._call("Navigate", url=url)
 
     def run(self, code):
-        return self._call("ExecuteScript", script=f"return (async () => {{ {code} }})()", args=[])
+        in_page = "return window.eval(arguments[0])"  # and not in the driver's sandbox
+        return self._call("ExecuteScript", script=in_page, args=[f"(async () => {{ {code} }})()"])
 
     def click(self, selector):
         [element] = self._call("FindElement", using="css selector", value=selector).values()

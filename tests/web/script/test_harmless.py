@@ -10,7 +10,7 @@ STICKY = '<p data-highdraw="NAME" data-highdraw-sticky>usual</p>'
 
 def test_ready_callbacks_run_whichever_comes_first_and_one_that_fails_stops_no_other(shop, any_tab):
     push = "(window.highdrawReady ||= []).push"
-    early = f"""<script>ran = []; onerror = onunhandledrejection = (event) => event.preventDefault();
+    early = f"""<script>ran = []; onunhandledrejection = (event) => event.preventDefault();
         {push}(() => {{ throw Error() }}); {push}((api) => ran.push(api === highdraw))</script>"""
     shop.site.pages["/"] = f'{early}<script src="{shop.script_url}" async></script>', {}
     any_tab.open(shop.site.url)

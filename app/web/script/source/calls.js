@@ -51,7 +51,8 @@ function batched(path, wait, keepalive) {
 }
 
 // Views wait a moment for each other, but not past the end of the page.
-const moment = () => document.hidden || Promise.race([sleep(300), next("visibilitychange")]);
+const moment = () =>
+  document.hidden || Promise.race([sleep(300), next("visibilitychange"), next("pagehide")]);
 
 export const postSelect = batched("select", () => {});
 export const postViewSoon = batched("impression", moment, true);

@@ -8,8 +8,9 @@ export const warn = (...words) => console.warn("highdraw:", ...words);
 export const sleep = (time) => new Promise((resolve) => setTimeout(resolve, time));
 export const all = (selector, element = document) => [...element.querySelectorAll(selector)];
 
+// An event of the window or the document.
 export const next = (event) =>
-  new Promise((resolve) => document.addEventListener(event, resolve, { once: true }));
+  new Promise((resolve) => addEventListener(event, resolve, { once: true, capture: true }));
 
 // A prerendered page sends and stores nothing until it is shown.
 export const activated = document.prerendering && next("prerenderingchange");
