@@ -5,6 +5,8 @@ from uuid import UUID
 
 import pytest
 
+from tests.support.api import eventually
+
 STICKY = '<p data-highdraw="NAME" data-highdraw-sticky data-highdraw-goal="conversion"></p>'
 LEADS_ON = '<p data-highdraw="NAME" data-highdraw-goal="conversion"></p>'
 THANKS = '<p data-highdraw-converted="NAME">Thank you</p>'
@@ -114,3 +116,36 @@ def test_broken_storage_still_gives_a_page_one_visitor_and_its_conversion(shop, 
     run(shop, tab, "await highdraw.select(name, {sticky: true, goal: 'conversion'})")
     assert run(shop, tab, "return highdraw.reward(name)") == "counted"
     shop.expect(impressions={shown: 1}, successes={shown: 1})
+
+
+def test_clicks_count_for_a_click_metric_and_the_conversion_is_the_reward(shop, any_tab):
+    def clicks():
+        return shop.api.report(shop.name)["arms"][0]["metrics"]["click"]
+
+    shop.create(1, exposure="view", metrics={"click": {"kind": "binary"}})
+    any_tab.open(shop.publish('<p data-highdraw="NAME"></p>'))
+    any_tab.click("a")
+    eventually(lambda: clicks()["successes"] == 1)
+    shop.expect(impressions=1, successes=0)
+    any_tab.open(shop.publish(THANKS, "/thanks"))
+    shop.expect(impressions=1, successes=1)
+
+
+def test_a_visitor_who_has_signed_in_still_counts_their_click(shop, tab):
+    shop.create(sticky=True)
+    url = shop.publish('<p data-highdraw="NAME" data-highdraw-sticky></p>')
+    [shown] = tab.open(url)
+    shop.api.select(shop.name, visitor="ann", previous_visitor=tab.run("return highdraw.visitor()"))
+    assert tab.open(url) == [shown]
+    assert shop.api.report(shop.name)["unrecorded"]["linked"] == 1
+    tab.click("a")
+    shop.expect(impressions=1, successes={shown: 1})
+
+
+def test_a_stopped_experiment_shows_its_arm_and_counts_nothing(shop, tab):
+    shop.create(1, sticky=True)
+    shop.api.patch(f"/experiments/{shop.name}", json={"state": "stopped"})
+    assert tab.open(shop.publish(STICKY)) == ["ad0"]
+    tab.click("a")
+    tab.open(shop.publish(THANKS, "/thanks"))
+    assert tab.paths() == ["/select"]

@@ -61,13 +61,21 @@ async function fill(slot, answer) {
   if (slot.querySelector("[data-highdraw]")) scanSlots();
 }
 
+async function chooseSticky(name, options) {
+  const choice = await chooseOne(name, options);
+  const last = load("choice:" + name);
+  // A visitor who has signed in gets their arm without its decision, which this browser still has.
+  const isSame = choice?.unrecorded === "linked" && last?.arm === choice.arm;
+  return save("choice:" + name, isSame ? last : choice);
+}
+
 async function chooseFor(slots, name) {
   const sticky = slots.some(isSticky);
   const goal = slots.find((slot) => slot.dataset.highdrawGoal)?.dataset.highdrawGoal;
   const context = Object.assign({}, ...slots.map(contextOn));
   const options = { sticky, goal, context };
   const choices = sticky
-    ? Array(slots.length).fill(save("choice:" + name, await chooseOne(name, options)))
+    ? Array(slots.length).fill(await chooseSticky(name, options))
     : await slate(name, slots.length, options);
   // It is an impression already, so its conversion must count even if it is never seen.
   if (choices[0] && choices[0].exposure !== "view") remember(choices[0], CHOSEN);
