@@ -156,15 +156,3 @@ def test_more_ads_than_a_batch_takes_are_split_and_a_wrong_name_spoils_no_other(
     typo, *ads = tab.open(shop.publish("".join(slots)))
     assert (typo, all(ads)) == ("", True)
     assert tab.paths()[:2] == ["/select/batch", "/select/slate"]
-
-
-def test_a_view_that_waits_for_others_outlives_its_page(shop, any_tab):
-    shop.create(1, exposure="view")
-    any_tab.open(shop.publish(""))
-    any_tab.run(
-        f"""const choice = await highdraw.select('{shop.name}');
-        window.setTimeout = () => {{}};  // so only leaving can send it
-        highdraw.seen(choice)"""
-    )
-    any_tab.go(f"{shop.site.url}/elsewhere")
-    shop.expect(impressions=1)

@@ -77,8 +77,9 @@ def test_an_experiment_from_the_dashboard_does_not_count_an_ad_that_was_never_sh
     arms = f"broken\t{shop.site.url}\tWords\t{shop.site.url}/no-image"
     for field, text in {"name": shop.name, "arms": arms, "origins": shop.site.url}.items():
         tab.page.fill(f"form [name={field}]", text)
-    with tab.page.expect_navigation():
-        tab.page.get_by_role("button", name="Create experiment").click()
+    for _ in ("preview", "create"):
+        with tab.page.expect_navigation():
+            tab.page.click("form.card button.primary")
     assert tab.open(paste("snippet")) == ["Your usual content"]
     assert shop.site.hits["/no-image"]
     assert shop.total("impressions") == 0

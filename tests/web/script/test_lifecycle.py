@@ -145,3 +145,17 @@ def test_a_page_restored_by_the_back_button_keeps_its_ads_and_their_clicks(shop,
     )
     eventually(lambda: shop.site.hits["/shown/true"] == 2)
     shop.expect(impressions=2, successes=2)
+
+
+@pytest.mark.parametrize("host", ["localhost", "elsewhere.test"])
+def test_a_view_that_waits_for_others_outlives_its_page(shop, visit, host):
+    shop.create(1, exposure="view")
+    visit(
+        f"""<script>loaded().then(() => highdraw.select("NAME")).then((choice) => {{
+            setTimeout = () => {{}};  // so only leaving can send it
+            highdraw.seen(choice);
+            location = "//{host}:{shop.site.server_port}/next";
+        }})</script>"""
+    )
+    wait_for(shop, "/next")
+    shop.expect(impressions=1)
