@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from zlib import crc32
 
 from ...quoting import quoted
-from ...store.contexts import PACKED_UNKNOWN, UNKNOWN, Layout, pack_number, packer
+from ...store.contexts import NO_NUMBER, UNKNOWN, Layout, of_type, pack_number, packer
 from ...store.queries.labels import Label
 from ..schemas.errors import NotKnownHere, Problem, invalid
 from ..schemas.fields import LARGEST, LONGEST_TEXT
@@ -44,15 +44,22 @@ class Encoder:
     def __init__(self, experiment: int, features: Layout, layouts: Sequence[Layout]) -> None:
         self._experiment = experiment
         # The order is that of the layout, which a later set of the same features may not repeat.
-        self._place = layouts.index(features) if features else 0
-        layout = layouts[self._place] if features else {}
+        place = layouts.index(features) if features else 0
+        layout = layouts[place] if features else {}
         self.names = list(layout)
+        by_type = {type: of_type(layout, type) for type in UNKNOWN}
+        # Each feature's place among all and among those of its type, and a category's salt.
         self._slots = {
-            name: (slot, f"{experiment} {name} " if type == "category" else None)
+            name: (
+                slot,
+                by_type[type].index(name),
+                f"{experiment} {name} " if type == "category" else None,
+            )
             for slot, (name, type) in enumerate(layout.items())
         }
-        self._pack = packer(layout).pack
-        self._no_fields = [PACKED_UNKNOWN[type] for type in layout.values()]
+        self._pack = packer(layout, place)
+        self._no_hashes = [0] * len(by_type["category"])
+        self._no_numbers = [NO_NUMBER] * len(by_type["number"])
         self.unknown = Encoded(tuple(UNKNOWN[type] for type in layout.values()), None, ())
 
     def encode(self, context: Any, stored: StoredLabels, strict: bool) -> Encoded:
@@ -62,21 +69,21 @@ class Encoder:
                 raise invalid('context: must be a JSON object, such as {"device": "phone"}.')
             return self.unknown
         values, new_labels, known, slots = list(self.unknown.values), [], False, self._slots
-        fields = self._no_fields.copy()
+        hashes, numbers = self._no_hashes.copy(), self._no_numbers.copy()
         for name, value in context.items():
             try:
                 if name not in slots:
                     raise self._undeclared(name)
-                slot, salt = slots[name]
+                slot, field, salt = slots[name]
                 if value is None:
                     continue
                 if salt is None:
-                    values[slot], fields[slot] = _number(name, value)
+                    values[slot], numbers[field] = _number(name, value)
                 elif type(value) is str and (hash := stored.get((salt, value))):
-                    values[slot] = fields[slot] = hash
+                    values[slot] = hashes[field] = hash
                 elif text := _text(name, value):
                     spelling = salt, value if type(value) is str else text
-                    values[slot] = fields[slot] = hash = crc32((salt + text).encode()) or 1
+                    values[slot] = hashes[field] = hash = crc32((salt + text).encode()) or 1
                     if spelling not in stored:
                         new_labels.append(NewLabel(spelling, (self._experiment, hash, text)))
                 else:
@@ -85,9 +92,7 @@ class Encoder:
             except Problem:
                 if strict:
                     raise
-        return (
-            Encoded(values, self._pack(self._place, *fields), new_labels) if known else self.unknown
-        )
+        return Encoded(values, self._pack(hashes, numbers), new_labels) if known else self.unknown
 
     def digest(self, encoded: Encoded) -> str:
         """The same for the same known values, whatever other features there are."""

@@ -164,7 +164,7 @@ def test_retention_removes_the_text_of_rare_values(start_worker, clock):
     assert [*segments(new.api)] == ["phone", None]
 
 
-@pytest.mark.parametrize("numbers", [0, 8])
+@pytest.mark.parametrize("numbers", [0, 4, 8])
 def test_a_decision_with_eight_features_takes_at_most_130_bytes(worker, api, numbers):
     def size():
         pages, free, each = (
@@ -176,8 +176,9 @@ def test_a_decision_with_eight_features_takes_at_most_130_bytes(worker, api, num
     types = {f"f{i}": "number" if i < numbers else "category" for i in range(8)}
     api.create(arms=list(range(10)), features=types, policy="uniform")
     rng, before = np.random.default_rng(1), size()
-    rows = rng.integers(20, size=(5000, 8)).tolist()
-    choices = serve(api, [{"context": dict(zip(types, row, strict=True))} for row in rows])
+    rows = rng.integers(20, size=(5000, 8)).astype(float)
+    rows[:, :numbers] = rng.integers(10**7, size=(5000, numbers)) / 100
+    choices = serve(api, [{"context": dict(zip(types, row, strict=True))} for row in rows.tolist()])
     send_values(api, choices, ([1] + [None] * 19) * 250)
     assert 30 < (size() - before) / 5000 <= 130
 
