@@ -9,7 +9,6 @@ from ..service.access.keyless import KeylessCaller
 from ..service.access.keys import Key
 from ..service.runtime.service import Service
 from ..service.schemas.errors import invalid, too_large
-from ..service.schemas.fields import MIB
 
 
 class Call:
@@ -35,8 +34,6 @@ class Call:
         return chunk, message.get("more_body", False)
 
     async def body(self, limit: int) -> bytes | bytearray:
-        if self.keyless:
-            limit = MIB
         chunk, more = await self.chunk(0, limit)
         if not more:
             return chunk
