@@ -7,10 +7,12 @@ from typing import Annotated, Any
 
 from fastapi import Query, Response
 from fastapi.responses import StreamingResponse
+from typing_extensions import TypedDict
 
 from ..files.zipped import GZIP
 from ..service.results.export import decisions_csv
 from ..service.schemas.errors import Problem, invalid
+from ..service.schemas.specs import ExportQuery
 from ..service.schemas.validation import Spec
 from ..service.uploads.from_csv import FILE_BYTES, upload_file
 from ..service.uploads.from_json import JSON_BYTES, ObservationBatch, RewardBatch, upload_json
@@ -122,9 +124,11 @@ async def _upload_json(call: Call, options: UploadOptions, upload_type: UploadTy
     response_class=Response,
     responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}},
 )
-async def export_decisions(call: Caller, name: NameInPath) -> Response:
+async def export_decisions(
+    call: Caller, name: NameInPath, query: Annotated[ExportQuery, Query()]
+) -> StreamingResponse:
     """Download the log of decisions as CSV, oldest first."""
-    parts = decisions_csv(call.service, await call.service.experiment(name))
+    parts = decisions_csv(call.service, await call.service.experiment(name), query)
     first = await anext(parts)  # while a failure can still be answered as one
 
     async def whole() -> AsyncIterator[bytes]:
@@ -134,3 +138,26 @@ async def export_decisions(call: Caller, name: NameInPath) -> Response:
 
     saved_as = {"Content-Disposition": f'attachment; filename="{name}-decisions.csv"'}
     return StreamingResponse(whole(), headers=saved_as, media_type="text/csv")
+
+
+class Mailing(TypedDict):
+    """`letters` are those in the arms' names and urls, which a list's encoding must hold."""
+
+    name: str
+    sticky: bool
+    features: dict[str, str]
+    letters: str
+
+
+@endpoints.add("GET", "/experiments/{name}/mailing", "serve")
+async def describe_mailing(call: Caller, name: NameInPath) -> Mailing:
+    """Read the little that `highdraw assign` must know of an experiment."""
+    experiment = await call.service.experiment(name)
+    letters = set("".join(f"{arm.name}{arm.url or ''}" for arm in experiment.arms))
+    config = experiment.config
+    return Mailing(
+        name=name,
+        sticky=config.sticky,
+        features={**config.features},
+        letters="".join(sorted(letters)),
+    )

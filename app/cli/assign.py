@@ -67,7 +67,7 @@ def assign(
         raise click.UsageError("--output would overwrite the list. Choose another name.")
     with ExitStack() as stack:
         client = stack.enter_context(server(url))
-        experiment = client.call("GET", address(name))
+        experiment = client.call("GET", address(name, "/mailing"))
         wanted = RECIPIENTS + context_columns(experiment["features"])
         options = Options(columns, encoding=encoding, sheet=sheet)
         table = stack.enter_context(open_table(file, wanted, options))

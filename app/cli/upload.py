@@ -25,6 +25,7 @@ PROBLEMS_SHOWN = 10
 @click.command()
 @file_argument
 @click.option("--experiment", metavar="NAME", help="For rows that name none.")
+@click.option("--metric", metavar="NAME", help="The rows report this metric, not the reward.")
 @click.option("--observations", is_flag=True, help="The rows are traffic served elsewhere.")
 @click.option("--columns", help="Which heading holds which field, as in visitor:E-mail,id:Order.")
 @click.option("--where", help="Which rows to read, as in event:click.")

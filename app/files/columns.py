@@ -34,6 +34,7 @@ REWARD_COLUMNS = (
     Column("value", "number"),
     Column("at", "time"),
     Column("replace", "flag"),
+    Column("metric"),
 )
 
 OBSERVATION_COLUMNS = (

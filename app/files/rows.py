@@ -41,13 +41,17 @@ class RowFilter:
     """Leaves out empty rows, repeated headers, totals, footers and what `where` does not choose."""
 
     def __init__(
-        self, header: Header, columns: Mapping[int, Column], where: Mapping[str, set[str]]
+        self,
+        header: Header,
+        columns: Mapping[int, Column],
+        where: Mapping[str, set[str]],
+        skipped: Skipped,
     ) -> None:
         self._header, self._headings, self._columns = header, header.names(), columns
         self._where = [(self._position(heading), values) for heading, values in where.items()]
         self._times = [at for at, column in columns.items() if column.cell_type == "time"]
         self._after_gap = False
-        self.skipped, self.unchosen = Skipped(), 0
+        self._skipped, self.unchosen = skipped, 0
 
     def _position(self, heading: str) -> int:
         if len(found := headed(self._header, [heading])) != 1:
@@ -87,7 +91,7 @@ class RowFilter:
             return False
         self._after_gap = self._after_gap and len(filled) == 1 and self._is_note(cells, filled[0])
         if self._after_gap or self._is_total(cells, filled[0]):
-            self.skipped.add(line)
+            self._skipped.add(line)
             return False
         if extra := "".join(cells[width:]):
             raise FileError(

@@ -13,7 +13,7 @@ from .header import NO_COLUMN, Header, every_column, find_header, headed, locate
 from .numbers import Counts, Numbers, is_figure, is_flag
 from .options import Options
 from .records import Record, encoding_of, least_rows, read_lines, read_records
-from .rows import RowFilter, cells_at
+from .rows import RowFilter, Skipped, cells_at
 from .text import read_ids, read_texts, unguard
 from .times import Times
 from .writer import Value, format_rows
@@ -90,7 +90,7 @@ class Table:
             if column.name not in self.found and column.name.lower() not in self.chosen
             for at in headed(self.header, column.synonyms, self.chosen.values())
         }
-        self.rows = self._row_filter()
+        self.skipped, self.unchosen = Skipped(), 0  # so far; `where` leaves out the unchosen
 
     def _locate(self, columns: Sequence[Column], on_header: OnHeader | None) -> dict[str, int]:
         if self._options.lenient:
@@ -103,10 +103,6 @@ class Table:
         if on_header:
             on_header(self.header, columns, self.chosen)
         return locate(self.header, columns, self.chosen)
-
-    def _row_filter(self) -> RowFilter:
-        columns = {self._positions[column.name]: column for column in self._columns}
-        return RowFilter(self.header, columns, self._options.filters())
 
     def _find_header(self, wanted: Iterable[str]) -> Header:
         with closing(read_lines(self._source, self.encoding)) as lines:
@@ -142,11 +138,12 @@ class Table:
     def __iter__(self) -> Iterator[Chunk]:
         counts = Counts(self._options.mark(), self.separator)
         readers = {c.name: _reader(c.cell_type, self._options, counts) for c in self._columns}
-        self.rows, count = self._row_filter(), 0
+        by_position = {self._positions[column.name]: column for column in self._columns}
+        rows, count = RowFilter(self.header, by_position, self._options.filters(), self.skipped), 0
         for batch in self._batches():
-            records = self.rows(batch)
+            records, self.unchosen = rows(batch), rows.unchosen
             count += len(records)
-            self._check_limit(count, batch[-1][0])
+            self._check_limit(count + self.unchosen, batch[-1][0])
             if self._reads_all:
                 self._refuse_unnamed_values(records)
             # A server, which sets a limit, must get its turn even amid millions of empty lines.

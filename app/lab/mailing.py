@@ -55,9 +55,8 @@ class Mailing:
 
     def encoding(self) -> str:
         """The list's own. Where that will not do, UTF-8 marked so that a spreadsheet knows it."""
-        added = "".join(f"{arm['name']}{arm['url']}" for arm in self._experiment["arms"])
         try:
-            (added + self._link_base).encode(self._table.encoding)
+            (self._experiment["letters"] + self._link_base).encode(self._table.encoding)
         except UnicodeEncodeError:
             return "utf-8-sig"
         return "utf-8-sig" if self._table.from_sheet else self._table.encoding

@@ -22,7 +22,7 @@ from .forms.complaints import Complaint
 from .forms.form import Form
 from .templating import templates
 
-MOST_FIELDS = 50
+MOST_FIELDS = 100  # the Files page has a menu for each feature
 LONGEST_FIELD = 16 * MIB
 
 

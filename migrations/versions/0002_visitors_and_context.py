@@ -20,6 +20,7 @@ def upgrade() -> None:
     # An arm's stamp is the time of its last edit, shifted by ten bits.
     _run("UPDATE arms SET paused_at = revision / 1024 WHERE state = 'paused'")
     _place_observations()
+    _shorten_widened_ids()
     for experiment, text in _run(
         "SELECT id, settings FROM experiments WHERE name IS NOT NULL"
     ).all():
@@ -142,6 +143,18 @@ def _make_room_for_teams() -> None:
     )
     op.create_index("ix_activity_subject", "activity", ["subject", "id"])
     op.create_table("outbox", id(), *_required(attempts=sa.Integer, due_at=sa.BigInteger))
+
+
+def _shorten_widened_ids() -> None:
+    """The id 1001.0 is now 1001. Where both were stored, both stay."""
+    for table in ("events", "observations"):
+        short = f"substr({table}.key, 1, length({table}.key) - 2)"
+        _run(
+            f"""UPDATE {table} SET key = {short}
+            WHERE substr(key, 1, 1) = '#' AND length(key) > 3
+            AND ltrim(substr(key, 2), '0123456789') = '.0' AND NOT EXISTS (
+                SELECT 1 FROM {table} t WHERE t.experiment = {table}.experiment AND t.key = {short})"""
+        )
 
 
 def _place_observations() -> None:

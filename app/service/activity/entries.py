@@ -45,6 +45,14 @@ def arm_changed(author: str | None, experiment: str, old: Values, new: Values) -
     return Entry("arm_changed", experiment, author, text, named | before, named | after)
 
 
+def file_uploaded(author: str | None, experiment: str, rows: str, outcomes: Values) -> Entry:
+    counts = {outcome: outcomes[outcome] for outcome in ("counted", "duplicate")}
+    text = "A file of {} was uploaded to {}: {counted:,} counted, {duplicate:,} duplicate."
+    return Entry(
+        "upload", experiment, author, text.format(rows, experiment, **counts), None, counts
+    )
+
+
 def key_created(author: str | None, key: KeyRow) -> Entry:
     text = f"The {key.role} key {in_quotes(key.name)} was created."
     return Entry("key_created", None, author, text, None, _key(key))

@@ -1,6 +1,7 @@
 """Reading, in a few queries, all the rows of the log that a group of rewards touches."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from ...clock import NEVER, SKEW
@@ -18,6 +19,26 @@ def _event_key(reward: ValidReward) -> str:
     return decisions.event_key(reward.metric, name)
 
 
+def look_up_visitors(session: Session, rewards: Iterable[ValidReward]) -> None:
+    """Sets `latest` on those by visitor that lack it, where there is such a decision."""
+    own = {
+        r: (r.experiment.id, r.visitor) for r in rewards if r.visitor is not None and not r.latest
+    }
+    if not own:
+        return
+    aliases = find_aliases(session, set(own.values()))
+    linked = {r: (ref[0], aliases[ref].same_as) for r, ref in own.items() if ref in aliases}
+    for slack, visitors in ((0, linked), (0, own), (SKEW, linked), (SKEW, own)):
+        wanted = {
+            r: (*visitor, NEVER if r.at is None else r.at + slack)
+            for r, visitor in visitors.items()
+            if not r.latest
+        }
+        latest = decisions.find_latest_ids(session, set(wanted.values()))
+        for reward, visitor in wanted.items():
+            reward.latest = latest[visitor]
+
+
 class Found:
     """Each row is one object, however it was reached. A dry run's own rows hide the stored ones."""
 
@@ -31,8 +52,11 @@ class Found:
         )
         refs = {(r.experiment.id, r.decision) for r in rewards if r.decision is not None}
         refs.update((event.experiment, event.decision) for event in self.events.values())
-        self.decisions = decisions.find_decisions(session, refs)
-        self.by_visitor = self._find_by_visitor(list(self.keys))
+        look_up_visitors(session, self.keys)
+        self.by_visitor = {r: (r.experiment.id, r.latest) for r in self.keys if r.latest}
+        self.decisions = decisions.find_decisions(
+            session, sorted(refs.union(self.by_visitor.values()))
+        )
         measured = {(reward.experiment, reward.metric) for reward in rewards}
         several = {e.id for e, metric in measured if e.measures[metric].takes_several}
         self.amounts = self._find_amounts(self._of(several))
@@ -64,23 +88,6 @@ class Found:
     def _find_events(self, **wanted: Any) -> dict[tuple[int, str], Event]:
         found = decisions.find_events(self._session, **wanted)
         return found | decisions.find_events(self._dry_run, **wanted) if self._dry_run else found
-
-    def _find_by_visitor(self, rewards: list[ValidReward]) -> dict[ValidReward, Ref]:
-        found: dict[ValidReward, Ref] = {}
-        own = {r: (r.experiment.id, r.visitor) for r in rewards if r.visitor is not None}
-        aliases = find_aliases(self._session, set(own.values()))
-        linked = {r: (ref[0], aliases[ref].same_as) for r, ref in own.items() if ref in aliases}
-        for slack, visitors in ((0, linked), (0, own), (SKEW, linked), (SKEW, own)):
-            wanted = {
-                r: (*visitor, NEVER if r.at is None else r.at + slack)
-                for r, visitor in visitors.items()
-                if r not in found
-            }
-            latest = decisions.find_latest_decisions(self._session, set(wanted.values()))
-            for reward, visitor in wanted.items():
-                if decision := latest.get(visitor):
-                    found[reward] = self._add(decision)
-        return found
 
     def _find_amounts(self, wanted: list[Decision]) -> dict[MetricRef, list[Event]]:
         """The events that hold a decision's several rewards, or several values of a metric."""

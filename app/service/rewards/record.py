@@ -76,6 +76,7 @@ class RewardRecorder:
             if key and event is None:
                 event = Event(decision.experiment, key, decision.id)
             status = self._reward(reward, decision, event, at)
+            reward.arm = decision.arm
         except Problem as problem:
             return problem.with_traceback(None)
         if event and (event.experiment, event.key) not in events:
@@ -156,6 +157,8 @@ class RewardRecorder:
         if measure.takes_several:
             if reward.id is None and not reward.replace and reward.value == holder.value:
                 return "duplicate"  # all of them combined, as an export gives it
+            if holder.value is not None and self._is_first_order(reward, decision, holder, event):
+                return "duplicate"
             one_of_several = self._event_meant(reward, decision, event)
         amount = one_of_several or holder
         previous = amount.value
@@ -189,6 +192,29 @@ class RewardRecorder:
             self._beside.replace_earned(experiment, first, reward.metric, before, after)
         clicked_again = after and after == before == measure.kind.click_value
         return "duplicate" if previous == reward.value or clicked_again else "counted"
+
+    def _is_first_order(
+        self, reward: ValidReward, decision: Decision, holder: Holder, event: Event | None
+    ) -> bool:
+        """Whether it is the first order again, with an id that it lacked, or without its own."""
+        if reward.replace or not (
+            reward.in_file if reward.at is None else reward.at == holder.rewarded_at
+        ):
+            return False
+        amounts = self._found.amounts[decision.experiment, decision.id, reward.metric]
+        same = [each for each in amounts if reward.value in (each.value, each.first_value)]
+        if reward.id is None:
+            return bool(same)
+        nameless = next((each for each in same if each.name[0] == "="), None)
+        if nameless is None or event is None or event.value is not None:
+            return False
+        for field in ("value", "first_value", "corrected_at"):
+            setattr(event, field, getattr(nameless, field))
+            setattr(nameless, field, None)
+        amounts[amounts.index(nameless)] = event
+        self._keep(nameless)
+        self._keep(event)
+        return True
 
     def _event_meant(self, reward: ValidReward, decision: Decision, event: Event | None) -> Event:
         """A reward without an id is about the decision's only one, or else its nameless one."""

@@ -9,6 +9,7 @@ from ..experiments.state import Experiment
 from ..runtime.service import Service
 from ..schemas.calls import RewardCall
 from ..schemas.errors import invalid
+from ..schemas.fields import not_a_placeholder
 
 
 class SentReward(NamedTuple):
@@ -21,12 +22,13 @@ class SentReward(NamedTuple):
     id: str | None = None
     at: int | None = None
     replace: bool = False
-    whole_day: bool = False  # `at` is the end of a bare date
+    metric: str | None = None
+    day: int = 0  # not 0 if `at` is the end of a bare date
     blank: bool = False  # the file has a column of values, and this row's cell is empty
 
     @classmethod
     def from_call(cls, call: RewardCall) -> Self:
-        return cls(**{name: value for name, value in vars(call).items() if name != "metric"})
+        return cls(**vars(call))
 
 
 @dataclass(slots=True, eq=False)
@@ -41,6 +43,8 @@ class ValidReward:
     replace: bool = False
     silent: bool = False  # says only that no reward has come
     metric: int = 0  # the number of the one that it reports, or 0 for the reward itself
+    in_file: bool = False
+    latest: int | None = None  # the visitor's decision, if that has already been looked up
 
     @property
     def kind(self) -> Kind:
@@ -50,7 +54,9 @@ class ValidReward:
 def validate_reward(
     service: Service, sent: SentReward, now: int, metric: str | None = None
 ) -> ValidReward:
-    token, name, visitor, value, id, at, replace, whole_day, blank = sent
+    token, name, visitor, value, id, at, replace, metric, day, blank = sent
+    if visitor is not None or id is not None:
+        _refuse_placeholders(visitor=visitor, id=id)
     if token is not None and visitor is None:
         experiment, decision, arm = service.decision(token)
         if name is not None and name != experiment.name:
@@ -78,8 +84,16 @@ def validate_reward(
     else:
         reward.silent = True
     if at is not None:
-        check_not_future(at, whole_day, now)
+        check_not_future(at, day, now)
     return reward
+
+
+def _refuse_placeholders(**ids: str | None) -> None:
+    for field, text in ids.items():
+        try:
+            not_a_placeholder(text or "")
+        except ValueError as error:
+            raise invalid(f"{field}: {error}.") from None
 
 
 def validate_uploaded_reward(service: Service, sent: SentReward, now: int) -> ValidReward:
@@ -92,8 +106,8 @@ def validate_uploaded_reward(service: Service, sent: SentReward, now: int) -> Va
     return reward
 
 
-def check_not_future(at: int, whole_day: bool, now: int) -> None:
-    if at - (DAY if whole_day else 0) > now + SKEW:
+def check_not_future(at: int, day: int, now: int) -> None:
+    if at - (DAY if day else 0) > now + SKEW:
         raise invalid(
             f"at: {to_text(at)} is more than five minutes in the future. Check its time zone."
         )

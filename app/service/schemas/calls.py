@@ -6,7 +6,7 @@ from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
 from ...limits import MOST_ARMS, MOST_SELECTS
-from .fields import Amount, Context, Seed, Text, Time, Visitor, Whole
+from .fields import Amount, Context, Id, Seed, Text, Time, Visitor, Whole
 from .validation import Spec
 
 ArmNames = Annotated[list[Text], Field(max_length=MOST_ARMS, fail_fast=True)]
@@ -51,7 +51,7 @@ class RewardCall(Spec):
     visitor: Visitor | None = None
     value: Amount | None = None
     """1 if left out, for binary rewards; required for the others."""
-    id: Text | None = None
+    id: Id | None = None
     """Your own id for the event. Within an experiment it counts once."""
     at: Time | None = None
     """When it happened; now, if left out."""

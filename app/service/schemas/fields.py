@@ -25,6 +25,8 @@ LONGEST_TEXT = 200
 LONGEST_VISITOR = 320  # the longest e-mail address
 PAYLOAD_BYTES = 64 << 10
 PAYLOAD_DEPTH = 32
+# What programs and spreadsheets write where they have no id.
+PLACEHOLDERS = {"undefined", "null", "none", "nil", "nan", "n/a", "#n/a", "[object object]", "--"}
 
 
 def checked_text(value: object, longest: int = LONGEST_TEXT) -> str:
@@ -38,8 +40,27 @@ def checked_text(value: object, longest: int = LONGEST_TEXT) -> str:
 
 
 def checked_visitor(value: object) -> str:
+    return not_a_placeholder(plain_visitor(value))
+
+
+def plain_visitor(value: object) -> str:
     text = checked_text(value.strip() if type(value) is str else value, LONGEST_VISITOR)
     return text.lower() if "@" in text else text
+
+
+def plain_id(value: object) -> str:
+    """1001.0 is 1001, as it is in a file."""
+    text = checked_text(_whole(value))
+    return text[:-2] if text.endswith(".0") and text[:-2].isdecimal() and text.isascii() else text
+
+
+def not_a_placeholder(text: str) -> str:
+    if text.lower() in PLACEHOLDERS:
+        raise ValueError(
+            f"{text!r} is a placeholder for a missing id, and all who have it would count as one. "
+            "Give the real id, or none"
+        )
+    return text
 
 
 def checked_amount(value: object) -> float:
@@ -140,6 +161,7 @@ Name = Annotated[
     str, AfterValidator(_name), WithJsonSchema({"type": "string", "pattern": f"^{NAME_PATTERN}$"})
 ]
 Text = Annotated[str, PlainValidator(checked_text), _text_schema(LONGEST_TEXT)]
+Id = Annotated[str, PlainValidator(plain_id), _text_schema(LONGEST_TEXT)]
 Visitor = Annotated[str, PlainValidator(checked_visitor), _text_schema(LONGEST_VISITOR)]
 Amount = Annotated[
     float,

@@ -7,7 +7,7 @@ from typing import Any
 from ...files import Chunk, FileError, Moment, Table
 from ...files.errors import MissingColumn
 from ...quoting import quoted
-from ..schemas.fields import LARGEST, LONGEST_TEXT, checked_amount, checked_text
+from ..schemas.fields import LARGEST, LONGEST_TEXT, checked_amount, checked_text, plain_id
 
 
 @contextmanager
@@ -27,6 +27,12 @@ def texts(table: Table, chunk: Chunk, name: str) -> list[Any]:
     if max(map(len, filter(None, chunk[name])), default=0) > LONGEST_TEXT:
         each(table, chunk, name, checked_text, chunk[name])
     return chunk[name]
+
+
+def ids(table: Table, chunk: Chunk) -> list[Any]:
+    found = texts(table, chunk, "id")
+    is_plain = ".0" not in "".join(filter(None, found))
+    return found if is_plain else each(table, chunk, "id", plain_id, found)
 
 
 def amounts(table: Table, chunk: Chunk, name: str) -> list[Any]:

@@ -8,7 +8,7 @@ from pydantic import Field
 from ..runtime.service import Service
 from ..schemas.calls import RewardCall
 from ..schemas.errors import Problem
-from ..schemas.fields import LARGEST, MIB, Amount, Context, Text, Time, Whole
+from ..schemas.fields import LARGEST, MIB, Amount, Context, Id, Text, Time, Whole
 from ..schemas.large_json import rows_in_pieces
 from ..schemas.validation import Spec
 from .receipts import Receipt
@@ -16,6 +16,7 @@ from .run import MOST_ROWS, UploadOptions, UploadType, upload
 from .spool import RowBlock
 
 JSON_BYTES = 16 * MIB
+PIECE_BYTES = 1 << 16
 
 Count = Annotated[int, Field(ge=0, le=int(LARGEST)), Whole]
 
@@ -23,7 +24,7 @@ Count = Annotated[int, Field(ge=0, le=int(LARGEST)), Whole]
 class ObservationCall(Spec):
     """Binary rewards take `impressions` and `successes`; the others take one visit's `value`."""
 
-    id: Text | None = None
+    id: Id | None = None
     """The row counts once per id or, with none, per arm, `at` and `context`."""
     arm: Text
     impressions: Count | None = None
@@ -50,7 +51,10 @@ class ObservationBatch(Spec):
 async def upload_json(
     service: Service, body: bytes, options: UploadOptions, upload_type: UploadType
 ) -> Receipt:
-    return await upload(service, _parts(body, options, upload_type), options, upload_type)
+    if options.where or options.at:
+        raise invalid(f"{'where' if options.where else 'at'}: is an option for files, not JSON.")
+    parts = _parts(body, options, upload_type)
+    return await upload(service, parts, options, upload_type, few=len(body) <= PIECE_BYTES)
 
 
 def _parts(body: bytes, options: UploadOptions, upload_type: UploadType) -> Iterator[RowBlock]:
@@ -67,9 +71,9 @@ def _parts(body: bytes, options: UploadOptions, upload_type: UploadType) -> Iter
 def _reward(call: RewardCall, options: UploadOptions) -> tuple[Any, ...]:
     experiment = options.experiment if call.experiment is None else call.experiment
     given = call.decision, experiment, call.visitor, call.value, call.id, call.at
-    return *given, call.replace or options.replace, False, False
+    return *given, call.replace or options.replace, call.metric or options.metric, 0, False
 
 
 def _observation(call: ObservationCall, options: UploadOptions) -> tuple[Any, ...]:
     given = call.id, call.arm, call.impressions, call.successes, call.value, call.at
-    return *given, False, call.replace or options.replace, call.context, False
+    return *given, 0, call.replace or options.replace, call.context, False

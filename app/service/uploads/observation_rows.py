@@ -78,7 +78,7 @@ class ObservationRows:
 
     def _rows(self, chunk: Chunk) -> Iterator[Row]:
         table = self._table
-        ids, arms = (cells.texts(table, chunk, name) for name in ("id", "arm"))
+        ids, arms = cells.ids(table, chunk), cells.texts(table, chunk, "arm")
         impressions, successes, values = (
             cells.amounts(table, chunk, name) for name in ("impressions", "successes", "value")
         )
@@ -106,7 +106,7 @@ class ObservationRows:
         has_arm = is_known or arm not in DASHES
         has_time = row.at is not None and "at" in self._table.found
         if (not is_known and says_total(arm)) or not (has_arm or has_time or row.id):
-            self._table.rows.skipped.add(row.line)
+            self._table.skipped.add(row.line)
         elif has_arm and (row.id or row.at is not None):
             return False
         elif len(self._possible_totals) < MOST_PARTS:
@@ -120,7 +120,7 @@ class ObservationRows:
         for row in self._possible_totals:
             totals = self._impressions[row.arm, row.at], self._impressions[None, None]
             if row.impressions is not None and row.impressions in totals:
-                self._table.rows.skipped.add(row.line)
+                self._table.skipped.add(row.line)
             elif row.arm is None:
                 raise self._table.empty_cell("arm", row.line)
             else:
@@ -153,7 +153,7 @@ class ObservationRows:
         contexts: dict[object, list[Row]] = defaultdict(list)
         for row in rows:
             if row.line in skipped:
-                self._table.rows.skipped.add(row.line)
+                self._table.skipped.add(row.line)
             elif row.impressions is None and self._counts:
                 contexts[row.line].append(row)  # to be rejected by itself
             else:

@@ -89,7 +89,7 @@ def _observation(
     if id is None and at is None:
         raise invalid("id: an observation needs id or at, so that a repeat counts once.")
     if at is not None:
-        check_not_future(at, bool(day), now)
+        check_not_future(at, day, now)
     if at is not None and at < 0:
         raise invalid("at: is before 1970. Correct it.")
     try:

@@ -6,28 +6,30 @@ loop queue for the GIL after every socket call and every row that it writes.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
 from functools import partial
-from itertools import compress, islice, pairwise
+from itertools import compress, islice
 from time import perf_counter
-from typing import IO, Any, Literal
+from typing import Any, Literal
 
+from ...files.rows import Skipped
 from ...monitoring import REWARDS
 from ...store.engine.session import Session
 from ...store.engine.transaction import Transaction
 from ...store.queries.dry_run import open_dry_run_log
 from ..experiments.state import Experiment
 from ..rewards.record import RewardRecorder, Status
-from ..rewards.validate import SentReward, validate_uploaded_reward
+from ..rewards.validate import validate_uploaded_reward
 from ..runtime.lookup import Lookup
 from ..runtime.service import Service
 from ..runtime.yielding import yield_to_others
 from ..schemas.errors import NotKnownHere, Problem, invalid
 from ..schemas.validation import Spec
+from .activity import Items, note_slice
 from .observations import ObservationRecorder, ObservationValidator
 from .preview import Preview
 from .receipts import Receipt, Tally
-from .spool import Numbered, RowBlock, Sorter, Spool, scratch_file
+from .reward_order import RewardOrder
+from .spool import Numbered, RowBlock, Spool, scratch_file
 
 __all__ = ["Receipt", "UploadOptions", "UploadType", "upload"]
 
@@ -43,6 +45,8 @@ CORRECTIONS = "A correction's value is the new total, not the amount refunded."
 class UploadOptions(Spec):
     experiment: str | None = None
     """For rows that name none."""
+    metric: str | None = None
+    """The metric that rows report if they name none, in place of the reward."""
     columns: str | None = None
     """Which heading of a file holds which field, as in `visitor:E-mail,id:Order`."""
     timezone: str | None = None
@@ -65,19 +69,13 @@ class UploadOptions(Spec):
     """Answer as the upload would, and change nothing."""
 
 
-@dataclass
-class Method:
-    """How one type of row is checked in memory, and then judged against the log."""
-
-    check: Callable[[Any, int], Any]
-    judge: Callable[[Transaction, list[Any], Session | None], RewardRecorder | ObservationRecorder]
-
-
 async def named_experiment(
     service: Service, options: UploadOptions, upload_type: UploadType
 ) -> Experiment | None:
     if options.experiment is None and upload_type == "observations":
         raise invalid("experiment: is required, to say whose observations these are.")
+    if options.metric and upload_type == "observations":
+        raise invalid("metric: observations report the reward only. Leave it out.")
     return None if options.experiment is None else await service.experiment(options.experiment)
 
 
@@ -86,22 +84,39 @@ async def upload(
     parts: Iterable[RowBlock],
     options: UploadOptions,
     upload_type: UploadType,
+    *,
+    skipped: Skipped | None = None,
     preview: Preview | None = None,
+    few: bool = False,
 ) -> Receipt:
-    """If reading `parts` fails, nothing is applied."""
+    """If reading `parts` fails, nothing is applied.
+
+    `skipped` is given for a file. A `few` rewards are not worth putting in order.
+    """
     experiment = await named_experiment(service, options, upload_type)
+    validate: Callable[[Any, int], Any] = partial(validate_uploaded_reward, service)
     if experiment and upload_type == "observations":
-        method = Method(ObservationValidator(experiment, service.labels), ObservationRecorder)
-    else:
-        method = Method(partial(validate_uploaded_reward, service), RewardRecorder)
+        validate = ObservationValidator(experiment, service.labels)
     with (
         scratch_file(service.settings) as file,
         open_dry_run_log() if options.dry_run else nullcontext() as dry_run,
     ):
-        rows = await _spooled(file, parts, upload_type)
-        run = _Run(service, method, dry_run, preview)
+        run = _Run(service, upload_type, validate, dry_run, preview, is_file=skipped is not None)
+        order = None
+        if upload_type == "rewards" and not few:
+            order = RewardOrder(service, file, run.check, skipped)
+        spool = Spool(file)
+        for rows in parts:
+            if rows.numbers and order:
+                await order.add(rows)
+            elif rows.numbers:
+                spool.add(rows)
+            await yield_to_others()
+        remaining = await order.rewards() if order else iter(spool)
         try:
-            await run.apply(rows)
+            while part := list(islice(remaining, run.size)):
+                await run.apply(part if order else await run.check(part))
+                await yield_to_others()
         finally:
             if upload_type == "rewards" and not dry_run:
                 for outcome, count in run.tally.outcomes.items():
@@ -119,92 +134,75 @@ async def upload(
     return receipt
 
 
-async def _spooled(
-    file: IO[bytes], parts: Iterable[RowBlock], upload_type: UploadType
-) -> Iterator[Numbered]:
-    """Rewards in a scattered order are sorted, or each would cost a page written to the disk.
-
-    That changes no outcome if each row names its decision and no id ties it to another row.
-    """
-    spool, sample, sortable = Spool(file), [], upload_type == "rewards"
-    for rows in parts:
-        if rows.numbers:
-            spool.add(rows)
-            if sortable:
-                fields = dict(zip(SentReward._fields, rows.columns, strict=True))
-                sortable = all(fields["decision"]) and not any(fields["id"])
-                sample.append(fields["decision"][0])
-        await yield_to_others()
-    scattered = sortable and sum(a > b for a, b in pairwise(sample)) > len(sample) / 4
-    if not scattered:
-        return iter(spool)
-    sorter, remaining = Sorter(file), iter(spool)
-    while part := [(row[0], number, row) for number, row in islice(remaining, MOST_SLICE)]:
-        sorter.add(part)
-        await yield_to_others()
-    return (row[1:] for row in sorter)
-
-
 class _Run:
     def __init__(
-        self, service: Service, method: Method, dry_run: Session | None, preview: Preview | None
+        self,
+        service: Service,
+        upload_type: UploadType,
+        validate: Callable[[Any, int], Any],
+        dry_run: Session | None,
+        preview: Preview | None,
+        *,
+        is_file: bool,
     ) -> None:
-        self._service, self._method, self._dry_run = service, method, dry_run
+        self._service, self._type, self._validate = service, upload_type, validate
+        self._judge = RewardRecorder if upload_type == "rewards" else ObservationRecorder
+        self._dry_run, self._preview, self._is_file = dry_run, preview, is_file
         self._lookup, self.tried_corrections = Lookup(service.writer), False
-        self._size, self._preview = FIRST_SLICE, preview
+        self._activity: Items = {}
+        self.size = FIRST_SLICE
         self.tally = Tally()
         self.touched: set[Experiment] = set()
 
-    async def apply(self, remaining: Iterator[Numbered]) -> None:
-        while part := list(islice(remaining, self._size)):
-            outcomes = await self._outcomes([row for _, row in part])
-            self.tally.add([number for number, _ in part], outcomes)
-            await yield_to_others()
+    async def check(self, rows: list[Numbered]) -> list[tuple[int, Any]]:
+        """Those that memory finds no fault with. The others go into the tally."""
+        validate, now, sound, problems = self._validate, self._service.clock(), [], {}
+        for number, row in rows:
+            try:
+                try:
+                    sound.append((number, validate(row, now)))
+                except NotKnownHere:
+                    sound.append((number, await self._lookup.find(partial(validate, row, now))))
+            except Problem as problem:
+                problems[number] = problem.with_traceback(None)
+        self.tally.add(list(problems), list(problems.values()))
+        return sound
 
-    async def _outcomes(self, rows: list[Any]) -> Outcomes:
-        checked = await self._check(rows)
-        sound = [each for each in checked if not isinstance(each, Problem)]
-        if not sound:
-            return checked
+    async def apply(self, checked: list[tuple[int, Any]]) -> None:
+        if not (sound := [row for _, row in checked]):
+            return
         outcomes = await (
             self._try_out(sound, self._dry_run) if self._dry_run else self._write(sound)
         )
+        self.tally.add([number for number, _ in checked], outcomes)
         if self._preview:
             self._preview.see_counted(compress(sound, (each == "counted" for each in outcomes)))
-        if len(sound) == len(rows):
-            return outcomes
-        judged = iter(outcomes)
-        return [each if isinstance(each, Problem) else next(judged) for each in checked]
-
-    async def _check(self, rows: list[Any]) -> list[Any]:
-        check, now, checked = self._method.check, self._service.clock(), []
-        for row in rows:
-            try:
-                try:
-                    checked.append(check(row, now))
-                except NotKnownHere:
-                    checked.append(await self._lookup.find(partial(check, row, now)))
-            except Problem as problem:
-                checked.append(problem.with_traceback(None))
-        return checked
 
     async def _write(self, sound: list[Any]) -> Outcomes:
+        service, earlier = self._service, self._activity
+
         def write(transaction: Transaction, items: list[Any]) -> Outcomes:
             with self._pacing(len(items)):
-                judged = self._method.judge(transaction, items, None)
+                judged = self._judge(transaction, items)
                 judged.save()
+            if self._is_file:
+                pairs = zip(items, judged.outcomes, strict=True)
+                outcomes = [(row.experiment.name, it) for row, it in pairs if isinstance(it, str)]
+                self._activity = note_slice(
+                    transaction, earlier, service.author, self._type, outcomes
+                )
             return judged.outcomes
 
         self.touched.update([each.experiment for each in sound])
-        outcomes = await self._service.writer.submit(write, sound)
-        for experiment in self.touched & self._service.period_cache.grown:
-            await self._service.period_cache.bound(experiment)
+        outcomes = await service.writer.submit(write, sound)
+        for experiment in self.touched & service.period_cache.grown:
+            await service.period_cache.bound(experiment)
         return outcomes
 
     async def _try_out(self, sound: list[Any], dry_run: Session) -> Outcomes:
         def judge(transaction: Transaction) -> RewardRecorder | ObservationRecorder:
             with self._pacing(len(sound)):
-                return self._method.judge(transaction, sound, dry_run)
+                return self._judge(transaction, sound, dry_run)
 
         self.tried_corrections |= any(each.replace for each in sound)
         judged = await self._service.writer.run(judge)
@@ -217,4 +215,4 @@ class _Run:
         started = perf_counter()
         yield
         fitting = rows * SLICE_SECONDS / max(perf_counter() - started, 1e-6)
-        self._size = int(min(max(fitting, LEAST_SLICE), MOST_SLICE))
+        self.size = int(min(max(fitting, LEAST_SLICE), MOST_SLICE))

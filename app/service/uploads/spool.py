@@ -24,6 +24,7 @@ class RowBlock(NamedTuple):
 
     numbers: list[int]
     columns: list[list[Any]]
+    hashes: list[int] | None = None  # of a file's whole rows, where they have no ids
 
 
 @contextmanager
@@ -73,7 +74,7 @@ class Spool(_Scratch):
         self._parts: list[Place] = []
 
     def add(self, rows: RowBlock) -> None:
-        self._parts.append(self._write(tuple(rows)))
+        self._parts.append(self._write(rows[:2]))
 
     def __iter__(self) -> Iterator[Numbered]:
         parts = map(self._read, self._parts)
@@ -89,13 +90,20 @@ class Sorter(_Scratch):
         super().__init__(file)
         self._run: list[Any] = []
         self._runs: list[list[Place]] = []
+        self._last: Any = None
 
     def add(self, rows: Iterable[tuple[Any, ...]]) -> None:
         self._run += rows
         if len(self._run) >= RUN:
             run, self._run = sorted(self._run), []
-            self._runs.append([self._write(run[i : i + BLOCK]) for i in range(0, len(run), BLOCK)])
+            if not self._runs or run[0] < self._last:  # rows that come in order stay one run
+                self._runs.append([])
+            self._runs[-1] += [self._write(run[i : i + BLOCK]) for i in range(0, len(run), BLOCK)]
+            self._last = run[-1]
 
     def __iter__(self) -> Iterator[Any]:
         runs = (chain.from_iterable(map(self._read, run)) for run in self._runs)
-        return merge(*runs, sorted(self._run))
+        rest = sorted(self._run)
+        if len(self._runs) == 1 and (not rest or rest[0] > self._last):
+            return chain(*runs, rest)
+        return merge(*runs, rest)

@@ -9,7 +9,7 @@ from operator import attrgetter
 from string import digits
 from typing import Any
 
-from sqlalchemy import Select, Subquery, and_, select
+from sqlalchemy import ScalarSelect, Select, Subquery, and_, select
 
 from ...bandit.model import Kind
 from ..engine.session import Rows, Session
@@ -77,9 +77,9 @@ _CHANGING = ["seen", "renewed_at", "rewarded_at", "value", "first_value", "corre
 _EVENT = [field.name for field in fields(Event)]
 
 
-def _latest(given: Subquery) -> Select[*tuple[Any, ...]]:
+def _latest_id(given: Subquery) -> ScalarSelect[Any]:
     own = decisions.alias()
-    latest = (
+    return (
         select(own.c.id)
         .where(own.c.experiment == given.c.experiment, own.c.visitor == given.c.visitor)
         .where(own.c.arm == given.c.arm if "arm" in given.c else own.c.at <= given.c.at)
@@ -87,13 +87,18 @@ def _latest(given: Subquery) -> Select[*tuple[Any, ...]]:
         .limit(1)
         .scalar_subquery()
     )
-    found = and_(decisions.c.experiment == given.c.experiment, decisions.c.id == latest)
+
+
+def _latest(given: Subquery) -> Select[*tuple[Any, ...]]:
+    found = and_(decisions.c.experiment == given.c.experiment, decisions.c.id == _latest_id(given))
     _, visitor, bound = given.c
     return select(visitor.label("wanted"), bound, *_DECISION).join_from(given, decisions, found)
 
 
 _BY_ID = matching([decisions.c.experiment, decisions.c.id], _DECISION)
-_BY_VISITOR = lookup([decisions.c.experiment, decisions.c.visitor, decisions.c.at], _latest)
+_VISITOR_AT = list(decisions.c["experiment", "visitor", "at"])
+_BY_VISITOR = lookup(_VISITOR_AT, _latest)
+_ID_BY_VISITOR = lookup(_VISITOR_AT, lambda given: select(*given.c, _latest_id(given)))
 _BY_VISITOR_ON_ARM = lookup(list(decisions.c["experiment", "visitor", "arm"]), _latest)
 _RETURNS = matching([decisions.c.experiment, decisions.c.first], _DECISION)
 _SAVE_LEFT_AT, _SAVE_REWARDS = (update(decisions, [name]) for name in ("left_at", "rewards"))
@@ -136,6 +141,11 @@ def find_latest_decisions(
 ) -> dict[VisitorRef, Decision]:
     """For each (experiment, visitor, time), that visitor's last decision up to then."""
     return _by_visitor(session, _BY_VISITOR, wanted)
+
+
+def find_latest_ids(session: Session, wanted: Iterable[VisitorRef]) -> dict[VisitorRef, int | None]:
+    """The same, from the index alone."""
+    return {tuple(row[:3]): row[3] for row in session.fetch(_ID_BY_VISITOR, sorted(wanted))}
 
 
 def find_latest_on_arms(

@@ -55,7 +55,9 @@ def reworded(message: str) -> str:
 def _in_other_words(found: re.Match[str]) -> str:
     match found.lastgroup:
         case "missing":
-            menus = " or ".join(f"“{menu_label(name[1:-1])}”" for name in found["names"].split(" or "))
+            menus = " or ".join(
+                f"“{menu_label(name[1:-1])}”" for name in found["names"].split(" or ")
+            )
             return f"no column was taken for {menus}. Choose one in that menu"
         case "menu":
             return f"in the menu “{menu_label(found['column'])}”"

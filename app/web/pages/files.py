@@ -12,6 +12,7 @@ from ...api.call import Call
 from ...api.uploads import export_decisions
 from ...files.header import NO_COLUMN
 from ...service.schemas.errors import Problem, invalid
+from ...service.schemas.specs import ExportQuery
 from ...service.uploads.from_csv import FILE_BYTES, Receipt, UploadOptions, upload_file
 from ...service.uploads.preview import Preview
 from ...service.uploads.run import UploadType
@@ -34,10 +35,12 @@ async def files_page(
     visit: Visit, receipt: Receipt | None = None, preview: Preview | None = None
 ) -> Response:
     if visit.request.method != "POST":
-        visit.form = _choices(dict(parse_qsl(visit.request.cookies.get(COOKIE, ""))))
+        visit.form.update(_choices(dict(parse_qsl(visit.request.cookies.get(COOKIE, "")))))
+    experiment = await visit.experiment()
     return await visit.show(
         "files.html",
-        experiment=await visit.experiment(),
+        experiment=experiment,
+        metrics={name: name for name in experiment.config.metrics},
         receipt=receipt,
         preview=preview or Preview(),
         menus={name: value for name, value in visit.form.items() if name.startswith(MENU)},
@@ -89,7 +92,9 @@ async def _options(visit: Visit, rows: UploadType) -> UploadOptions:
 async def download_log(visit: Visit) -> Response:
     """Without a byte-order mark, Excel would take UTF-8 for the system's code page."""
     request = visit.request
-    export = await export_decisions(Call(request.scope, request.receive), request.path_params["name"])
+    export = await export_decisions(
+        Call(request.scope, request.receive), request.path_params["name"], ExportQuery()
+    )
 
     async def marked() -> AsyncIterator[Any]:
         yield codecs.BOM_UTF8

@@ -180,7 +180,7 @@ def test_the_log_can_be_downloaded_and_sent_back_as_rewards(api, person):
     api.create()
     api.select_many(3)
     log = person.get(f"{ADS}/decisions.csv")
-    assert log.content == api.get("/experiments/ads/decisions").content
+    assert log.content == b"\xef\xbb\xbf" + api.get("/experiments/ads/decisions").content
     assert "attachment" in log.headers["content-disposition"]
     tokens = [line.partition(",")[0] for line in log.text.splitlines()]
     file = {"file": ("clicks.csv", "\n".join([*tokens, "dforged"]))}
@@ -213,7 +213,14 @@ USUAL = {
         "starts_at": "2030-01-01T00:00",
         "timezone": "Asia/Tokyo",
     },
-    f"{ADS}/files": {"columns": "", "timezone": "", "day_first": "", "decimal": ""},
+    f"{ADS}/files": {
+        "column-id": "",
+        "where": "",
+        "at": "",
+        "timezone": "",
+        "day_first": "",
+        "decimal": "",
+    },
 }
 
 
