@@ -153,7 +153,8 @@ def _shorten_widened_ids() -> None:
             f"""UPDATE {table} SET key = {short}
             WHERE substr(key, 1, 1) = '#' AND length(key) > 3
             AND ltrim(substr(key, 2), '0123456789') = '.0' AND NOT EXISTS (
-                SELECT 1 FROM {table} t WHERE t.experiment = {table}.experiment AND t.key = {short})"""
+                SELECT 1 FROM {table} t
+                WHERE t.experiment = {table}.experiment AND t.key = {short})"""
         )
 
 

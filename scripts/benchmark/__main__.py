@@ -25,6 +25,7 @@ PARTS = {
         serving.browsers,
         bulk.batches,
         bulk.files,
+        bulk.orders,
         postgres.postgres,
         postgres.distant,
         scale.experiments,

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from functools import partial
+from random import Random
 from time import perf_counter
+from uuid import uuid4
 
 from .harness import Bench, Load, Target, show
 
@@ -90,3 +93,32 @@ def _worst_p99(bench: Bench, target: Target, job: Callable[[], Load]) -> float:
             p99s.append(bench.selects(target)().p99)
         running.result()
     return max(p99s) * 1e3
+
+
+def _shuffled_orders(
+    target: Target, name: str, rows: int, make_id: Callable[[int], object]
+) -> bytes:
+    """A new experiment, and a file with an order from each of its visitors."""
+    target.create(name, reward={"kind": "revenue", "cap": 1000}, sticky=True)
+    visitors = [f"customer{i}@example.com" for i in range(rows)]
+    target.select([{"experiment": name, "visitor": visitor} for visitor in visitors])
+    rng, now = Random(1), datetime.now(UTC).isoformat()
+    lines = [
+        f"{name},{visitor},{make_id(i)},{rng.uniform(5, 200):.2f},{now}\n"
+        for i, visitor in enumerate(visitors)
+    ]
+    rng.shuffle(lines)
+    return "".join(["experiment,visitor,id,value,at\n", *lines]).encode()
+
+
+def orders(bench: Bench) -> None:
+    target = bench.highdraw()
+    for ids, make_id in {"numbered": str, "random": lambda _: uuid4()}.items():
+        plain = _upload(target, _prepare(target, f"plain-{ids}", 200_000))
+        short, long = (
+            _upload(target, _shuffled_orders(target, f"{ids}-{rows}", rows, make_id))
+            for rows in (20_000, 200_000)
+        )
+        rates = f"{long.rate:,.0f} against {plain.rate:,.0f} a second"
+        show(f"orders with {ids} ids / decision,value", f"{long.rate / plain.rate:.2f}", rates)
+        show("time for ten times the rows", f"{long.seconds / short.seconds:.1f}")

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from ..runtime.service import Service
 from ..schemas.calls import RewardCall
-from ..schemas.errors import Problem
+from ..schemas.errors import Problem, invalid
 from ..schemas.fields import LARGEST, MIB, Amount, Context, Id, Text, Time, Whole
 from ..schemas.large_json import rows_in_pieces
 from ..schemas.validation import Spec
@@ -16,7 +16,7 @@ from .run import MOST_ROWS, UploadOptions, UploadType, upload
 from .spool import RowBlock
 
 JSON_BYTES = 16 * MIB
-PIECE_BYTES = 1 << 16
+FEW_ROWS_BYTES = 1 << 16
 
 Count = Annotated[int, Field(ge=0, le=int(LARGEST)), Whole]
 
@@ -54,7 +54,7 @@ async def upload_json(
     if options.where or options.at:
         raise invalid(f"{'where' if options.where else 'at'}: is an option for files, not JSON.")
     parts = _parts(body, options, upload_type)
-    return await upload(service, parts, options, upload_type, few=len(body) <= PIECE_BYTES)
+    return await upload(service, parts, options, upload_type, few=len(body) <= FEW_ROWS_BYTES)
 
 
 def _parts(body: bytes, options: UploadOptions, upload_type: UploadType) -> Iterator[RowBlock]:

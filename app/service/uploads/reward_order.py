@@ -78,14 +78,13 @@ class RewardOrder:
 
     def _rewards(self, rows: Iterable[Any]) -> Iterator[tuple[int, ValidReward]]:
         experiments, in_file = self._experiments, self._skipped is not None
-        for decision, number, _, experiment, value, arm, visitor, *rest in rows:
+        for decision, number, _, of, value, arm, visitor, id, at, replace, silent, metric in rows:
             named, latest = (decision, None) if visitor is None else (None, decision)
-            yield (
-                number,
-                ValidReward(
-                    experiments[experiment], named, value, arm, visitor, *rest, in_file, latest
-                ),
+            reward = ValidReward(
+                experiments[of], named, value, arm, visitor, id, at, replace, silent
             )
+            reward.metric, reward.in_file, reward.latest = metric, in_file, latest
+            yield number, reward
 
     async def rewards(self) -> Iterator[tuple[int, ValidReward]]:
         tied = await self._compare_ids()
@@ -128,8 +127,8 @@ class RewardOrder:
                     firsts[metric] = row
                 elif first[2] != hashed:
                     raise FileError(
-                        f"line {first[1]} is for the same decision, and {measure.kind.words.rewards} "
-                        "need ids to count once each. Choose the column of ids with columns=id:HEADING.",
+                        f"line {first[1]} is for the same decision, so each needs an id to count "
+                        "once. Choose the column of ids with columns=id:HEADING.",
                         number,
                     )
 

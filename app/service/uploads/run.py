@@ -112,7 +112,7 @@ async def upload(
             elif rows.numbers:
                 spool.add(rows)
             await yield_to_others()
-        remaining = await order.rewards() if order else iter(spool)
+        remaining: Iterator[tuple[int, Any]] = await order.rewards() if order else iter(spool)
         try:
             while part := list(islice(remaining, run.size)):
                 await run.apply(part if order else await run.check(part))

@@ -54,6 +54,8 @@ def reworded(message: str) -> str:
 
 def _in_other_words(found: re.Match[str]) -> str:
     match found.lastgroup:
+        case "missing" if found["names"].count(" or ") > 1:
+            return "none of the headings is a known one. Choose the columns in the menus"
         case "missing":
             menus = " or ".join(
                 f"“{menu_label(name[1:-1])}”" for name in found["names"].split(" or ")

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from tests.support.api import ok, refused
-from tests.support.commands import assert_adds_up
+from tests.support.commands import assert_adds_up, execute
 from tests.support.uploads import OBSERVATIONS, lines, send, tally, tokens, upload
 
 REVENUE = {"kind": "revenue", "cap": 5000}
@@ -101,7 +101,7 @@ def test_a_placeholder_is_nobodys_id(api, shop, clock, placeholder):
     assert tally(receipt) == (1, 0, {"invalid_request": 2})
 
 
-def test_rows_that_an_id_ties_together_keep_their_order_among_thousands(api, clock):
+def test_rows_that_an_id_ties_together_keep_their_order_among_thousands(worker, api, clock):
     api.create(reward=REVENUE, policy="uniform")
     requests = [{"experiment": "ads", "visitor": f"v{i}"} for i in range(3000)]
     ok(api.post("/select/batch", json={"requests": requests}))
@@ -110,9 +110,8 @@ def test_rows_that_an_id_ties_together_keep_their_order_among_thousands(api, clo
     receipt = orders(api, "id,visitor,value", "x,v2999,7", *rows, "x,v0,9", at=clock.text())
     assert tally(receipt) == (12_001, 0, {"conflict": 1})
     assert api.total("revenue") == 12_007
-    newest = ok(api.get("/activity"))["items"][:2]
-    assert [item["kind"] for item in newest] == ["upload", "experiment_created"]
-    assert newest[0]["after"] == {"counted": 12_001, "duplicate": 0}
+    told = execute(worker.settings, "SELECT group_concat(text) FROM activity WHERE kind = 'upload'")
+    assert told == "A file of rewards was uploaded to ads: 12,001 counted, 0 duplicate."
 
 
 def test_a_metric_is_named_by_a_column_an_option_or_a_field(api):

@@ -22,7 +22,7 @@ def test_orders_are_mapped_by_menus_that_are_remembered(page, server, clock):
     page.goto("/dashboard/experiments/tills/files")
     choose(page, lines(header, f"1,ann@example.com,30.50,{now}", f"2,ann@example.com,12,{now}"))
     steps = [
-        ("“Decision” or “Visitor”", "Visitor", "E-mail"),
+        ("Choose the columns in the menus", "Visitor", "E-mail"),
         ("taken for “Date or time”", "Date or time", "When"),
         ("taken for “Value”", "Value", "<b>Paid</b>"),
         ("in the menu “ID”", "ID", "No."),
