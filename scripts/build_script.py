@@ -16,7 +16,7 @@ OLDEST = {"Chrome": "86", "Edge": "86", "Firefox": "78", "Safari": "14.1"}
 def first_line() -> str:
     """Names the sources, so that a test can tell a stale build whatever esbuild's version."""
     sources = "".join(file.read_text("utf-8") for file in sorted(FOLDER.glob("source/*.js")))
-    return f"// Highdraw, built from sources {sha256(sources.encode()).hexdigest()[:12]}"
+    return f"// Highdraw {sha256(sources.encode()).hexdigest()[:8]}"
 
 
 if __name__ == "__main__":

@@ -72,7 +72,7 @@ def test_the_limits_of_a_batch(api, page):
     one, slate = {"experiment": "ads"}, {"experiment": "ads", "slots": 20}
     assert codes(select(page, slate, slate, *[one] * 10)) == [None] * 12
     refused(select(page, slate, slate, *[one] * 11), 401, "unauthorized", "50 choices")
-    refused(select(page, one | {"context": {"a": "x" * (1 << 20)}}), 413, "too_large", "1 MiB")
+    refused(select(page, one | {"context": {"a": "x" * (1 << 20)}}), 413, "too_large", "128 KiB")
     views = {"requests": [{"decision": "d"}] * 51}
     refused(page.post("/impression/batch", json=views), 422, "invalid_request", "50")
 

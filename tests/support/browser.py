@@ -169,6 +169,11 @@ class Tab(AnyTab):
         self.page.evaluate("0")  # lets the events that are on their way arrive
         return [path for path, _ in self.calls]
 
+    def rewarded(self):
+        """The decisions, since a page sends again what the last one left unanswered."""
+        self.paths()
+        return {body["decision"] for path, body in self.calls if path == "/reward"}
+
     def stored(self):
         return (
             self.page.evaluate(

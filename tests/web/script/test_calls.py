@@ -79,8 +79,8 @@ def test_a_conversion_goes_to_the_clicked_ad_and_the_click_does_not_take_its_pla
     for _ in range(2):
         tab.open(shop.publish(THANKS, "/thanks"))
         shop.expect(successes={clicked: 1})
-    assert tab.paths().count("/reward") == 1
-    assert tab.stored() == []
+    assert len(tab.rewarded()) == 1
+    eventually(lambda: tab.stored() == [])
 
 
 def test_a_conversion_without_a_click_goes_to_what_was_seen(shop, tab):

@@ -8,7 +8,7 @@ THANKS = '<p data-highdraw-converted="NAME">Thank you</p>'
 
 
 def rewards_posted(shop):
-    return sum(path.endswith("/reward") for path, _ in shop.site.posted)
+    return len({body for path, body in shop.site.posted if path.endswith("/reward")})
 
 
 def test_only_the_latest_watch_of_an_element_counts_until_it_is_stopped(shop, any_tab):
@@ -97,6 +97,17 @@ def test_reloading_a_thank_you_page_with_a_slot_converts_once(shop, any_tab):
     shop.expect(successes=2)
 
 
+def test_so_does_one_that_renders_its_thanks_after_its_slot_is_filled(shop, tab):
+    shop.create(1)
+    tab.open(shop.publish(LEADS_ON))
+    tab.click("a")
+    for _ in range(3):
+        tab.open(shop.publish(LEADS_ON, "/thanks"))
+        tab.run(f"document.body.lastChild.dataset.highdrawConverted = '{shop.name}'")
+    shop.expect(successes=1)
+    assert len(tab.rewarded()) == 1
+
+
 def test_an_unseen_button_has_both_an_impression_and_a_conversion_or_neither(shop, tab):
     on_view = f"{shop.name}.view"
     shop.create(1)
@@ -105,7 +116,7 @@ def test_an_unseen_button_has_both_an_impression_and_a_conversion_or_neither(sho
     tab.open(shop.publish(unseen))
     tab.open(shop.publish(THANKS.replace("NAME", on_view) + THANKS, "/thanks"))
     shop.expect(impressions=1, successes=1)
-    assert tab.paths().count("/reward") == 1
+    assert len(tab.rewarded()) == 1
     assert shop.counts("impressions", on_view) == {}
 
 

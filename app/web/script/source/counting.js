@@ -10,10 +10,8 @@ export const SEEN = 1;
 const CLICKED = 2;
 
 const sent = new Map();
-// For each experiment, the path of the page that has just reported its conversion.
-const convertedOn = new Map();
 
-const justConverted = (experiment) => convertedOn.get(experiment) === location.pathname;
+const justConverted = (experiment) => load("converted:" + experiment) === location.pathname;
 const clickIsReward = ({ goal = "click", click_metric }) => goal === "click" && !click_metric;
 const statusOf = async (answer) => accepted(await answer)?.status ?? null;
 
@@ -28,12 +26,12 @@ function once(body, send) {
 export function remember(choice, claim) {
   const { experiment, decision } = choice;
   const key = "decision:" + experiment;
-  if (claim === CLICKED || !justConverted(experiment)) convertedOn.delete(experiment);
-  if (clickIsReward(choice) || justConverted(experiment)) return memory.set(key, choice);
   const last = load(key);
+  if (claim === CLICKED || !justConverted(experiment)) save("converted:" + experiment);
+  if (clickIsReward(choice) || justConverted(experiment)) return memory.set(key, choice);
   if (decision && !(last?.claim > claim && last.at > Date.now() - DAY)) {
     save(key, { decision, goal: "conversion", claim, at: Date.now() });
-  }
+  } else memory.set(key, last);
 }
 
 export const decision = (experiment) => load("decision:" + experiment)?.decision ?? null;
@@ -79,8 +77,10 @@ export async function reward(what, value) {
     const key = "decision:" + what;
     choice = load(key) ?? { decision: /^d[a-z0-9]{40,}$/.exec(what)?.[0] };
     if (value) {
+      // A page that chose an ad before it converted will do so again when it is reloaded.
+      save("converted:" + what, memory.has(key) && !clickIsReward(choice) && location.pathname);
+      memory.set("converted:" + what, location.pathname);
       save(key);
-      convertedOn.set(what, location.pathname);
     }
   }
   const isConversion = value && choice && !clickIsReward(choice);

@@ -36,10 +36,6 @@ async function show(slot, state, choice) {
   const layout = late && layoutAfter(slot);
   callEach(state.stops);
   const { erase, counts } = draw(slot, choice, image);
-  if (late && layout !== layoutAfter(slot)) {
-    erase();
-    throw Error("the ad is late, and its space was not reserved");
-  }
   slot.dataset.highdrawArm = choice.arm;
   // An inline element's box does not grow around its image.
   const flat = /^(inline|contents)$/.test(getComputedStyle(slot).display);
@@ -49,6 +45,10 @@ async function show(slot, state, choice) {
     watchView(flat && image?.parentNode ? image : slot, choice),
     () => delete slot.dataset.highdrawArm,
   );
+  if (late && layout !== layoutAfter(slot)) {
+    callEach(state.stops);
+    warn(slot, "is late, and has no space reserved");
+  }
 }
 
 async function fill(slot, answer) {
