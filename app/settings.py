@@ -1,14 +1,16 @@
 """Settings, read from HIGHDRAW_* environment variables."""
 
 import os
+import re
 import secrets
+from base64 import b64decode
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Annotated, Self
 from urllib.parse import quote
 
-from pydantic import BeforeValidator, Field, StringConstraints, ValidationError
+from pydantic import BeforeValidator, Field, HttpUrl, StringConstraints, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from .limits import MOST_QUEUED
@@ -27,6 +29,15 @@ def _networks(value: str | Networks) -> Networks:
     return tuple(ip_network(part, strict=False) for part in value.replace(",", " ").split())
 
 
+def _secret(value: str | None) -> bytes | None:
+    if value is None:
+        return None
+    text = value.strip().removeprefix("whsec_").rstrip("=")
+    if not re.fullmatch("[A-Za-z0-9+/]+", text) or len(text) % 4 == 1:
+        raise ValueError("must be whsec_ and then Base64, as from: openssl rand -base64 32")
+    return b64decode(f"{text}==")
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="HIGHDRAW_", env_ignore_empty=True)
 
@@ -38,6 +49,8 @@ class Settings(BaseSettings):
     decisions_per_minute: int = Field(120, ge=1)
     rewards_per_hour: int = Field(20, ge=1)
     retention_days: float | None = Field(None, gt=0, le=36_500)
+    webhook_url: HttpUrl | None = Field(None, repr=False)
+    webhook_secret: Annotated[bytes | None, BeforeValidator(_secret)] = Field(None, repr=False)
     queue_limit: int = Field(4096, ge=2, le=MOST_QUEUED)
 
     @classmethod

@@ -16,6 +16,7 @@ from ..service.schemas.fields import MIB
 from ..service.schemas.specs import (
     ArmPatch,
     ArmSpec,
+    ConcludeCall,
     DryRun,
     ExperimentPatch,
     ExperimentSpec,
@@ -113,6 +114,15 @@ async def put_experiment(
         return {"changes": [Change(kind=k, text=t, before=b, after=a) for k, t, b, a in listed]}
     view = views.experiment_view(call.service.catalog.named(name))
     return Response(to_json(view), 201, media_type="application/json") if draft.is_new else view  # type: ignore[return-value]
+
+
+@endpoints.add("POST", "/experiments/{name}/conclude", "edit", examples={"The best arm": {}})
+async def conclude(call: Caller, name: NameInPath, body: ConcludeCall) -> ExperimentView:
+    """End an experiment, which then serves one arm for good and records nothing.
+
+    To reopen it, change its `state` to `running`.
+    """
+    return views.experiment_view(await editing.conclude(call.service, name, body.arm))
 
 
 @endpoints.add("DELETE", "/experiments/{name}", "admin", status=204)

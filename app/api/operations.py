@@ -1,10 +1,11 @@
-"""Keys, health and metrics."""
+"""Keys, activity, health and monitoring."""
 
 import asyncio
 from time import monotonic
 from typing import Annotated, Literal
+from urllib.parse import urlencode
 
-from fastapi import Path, Response
+from fastapi import Path, Query, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from typing_extensions import TypedDict
@@ -13,7 +14,9 @@ from ..clock import to_text
 from ..monitoring import exposition
 from ..service.access import key_management
 from ..service.access.keys import Key
-from ..service.schemas.specs import KeySpec, Role
+from ..service.activity.listing import ItemView, list_activity
+from ..service.schemas.errors import Problem
+from ..service.schemas.specs import ActivityQuery, KeySpec, Role
 from .call import Caller
 from .endpoint import Endpoints
 
@@ -24,6 +27,7 @@ class KeyView(TypedDict):
     id: str
     name: str
     role: Role
+    prefix: str | None
     created_at: str
 
 
@@ -35,12 +39,22 @@ class KeyList(TypedDict):
     items: list[KeyView]
 
 
+class Activity(TypedDict):
+    """`next` is the address of the next page, if there is one."""
+
+    items: list[ItemView]
+    next: str | None
+
+
 class Health(TypedDict):
     status: Literal["ok"]
 
 
 def _view(key: Key) -> KeyView:
-    return {"id": key.id, "name": key.name, "role": key.role, "created_at": to_text(key.created_at)}
+    created_at = to_text(key.created_at)
+    return KeyView(
+        id=key.id, name=key.name, role=key.role, prefix=key.prefix, created_at=created_at
+    )
 
 
 @endpoints.add(
@@ -67,6 +81,14 @@ async def revoke_key(call: Caller, id: Annotated[str, Path(examples=["paste an i
     await key_management.revoke_key(call.service, id)
 
 
+@endpoints.add("GET", "/activity", "read")
+async def read_activity(call: Caller, query: Annotated[ActivityQuery, Query()]) -> Activity:
+    """Read what has happened, newest first."""
+    items, last = await list_activity(call.service, query)
+    asked = query.model_dump(exclude_defaults=True) | {"before": last}
+    return {"items": items, "next": None if last is None else f"/activity?{urlencode(asked)}"}
+
+
 @endpoints.add("GET", "/healthz", None)
 async def health(call: Caller) -> Health:
     """Whether the server is up, and so can serve arms."""
@@ -83,4 +105,7 @@ async def readiness(call: Caller) -> Health:
 @endpoints.add("GET", "/metrics", "read", response_class=PlainTextResponse)
 async def metrics(call: Caller) -> Response:
     """Read the metrics, in Prometheus's format."""
+    if call.service.catalog.prefix:
+        detail = "Authorization: these count all experiments together. Use a key with no prefix."
+        raise Problem("forbidden", detail)
     return Response(await asyncio.to_thread(exposition), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -24,13 +24,14 @@ def report(name: str, top: int, by: str | None, as_json: bool, url: str | None) 
     with server(url) as client:
         query = {} if by is None else {"by": by}
         found = client.call("GET", address(name, "/report"), params=query)
+        settings = {} if as_json else client.call("GET", address(name))
     if as_json:
         click.echo(json.dumps(found, indent=2))
     else:
-        _show(found, top, by)
+        _show(found, settings, top, by)
 
 
-def _show(found: dict[str, Any], top: int, by: str | None) -> None:
+def _show(found: dict[str, Any], settings: dict[str, Any], top: int, by: str | None) -> None:
     from ..bandit.kinds import KINDS
     from ..lab.terminal import Terminal
 
@@ -44,6 +45,8 @@ def _show(found: dict[str, Any], top: int, by: str | None) -> None:
     terminal.say(_verdict(found, words))
     print_table(*_arm_rows(arms[:top], words))
     terminal.say(*_notes(found, len(arms) - top))
+    for name, metric in settings["metrics"].items():
+        print_table(*_metric_rows(name, metric, arms[:top], KINDS[metric["kind"]].words))
     if found["features"]:
         gains = ([each["name"], _mean(each["gain"], words)] for each in found["features"])
         print_table(["Feature", "Gain from choosing by it"], *gains)
@@ -66,6 +69,59 @@ def _arm_rows(arms: list[dict[str, Any]], words: "Words") -> list[list[str]]:
         numbers = (format(arm[c], ",.2f" if TALLIES.get(c) is float else ",") for c in counts)
         rows.append([arm["name"] + state, *numbers, *_beliefs(arm, words)])
     return rows
+
+
+def _metric_rows(
+    name: str, settings: dict[str, Any], arms: list[dict[str, Any]], words: "Words"
+) -> list[list[str]]:
+    limits = (
+        f"{end} {_mean(settings[end], words)}"
+        for end in ("min", "max")
+        if settings[end] is not None
+    )
+    rows = [[", ".join([name, *limits]), "Impressions", words.hits.title(), "Mean", "95% interval"]]
+    for arm in arms:
+        own, figures = arm["metrics"].get(name), ["-"] * 4
+        if own and own["mean"] is not None:
+            mean, low, high = (
+                _mean(x, words, own["mean"]) for x in (own["mean"], *own["interval"])
+            )
+            figures = [
+                f"{own['impressions']:,}",
+                f"{own[words.hits_field]:,}",
+                mean,
+                f"{low} to {high}",
+            ]
+        rows.append([arm["name"], *figures])
+    return rows
+
+
+def _standing(found: dict[str, Any], settings: dict[str, Any]) -> list[str]:
+    from ..bandit.kinds import KINDS
+    from ..sentences import lift_in_words
+
+    lines, earlier, holdout = [], found["last_winner"], settings["holdout"]
+    if earlier and earlier["arm"] != (found["winner"] or {}).get("arm"):
+        how = "was the provisional winner" if earlier["provisional"] else "won"
+        lines.append(
+            f"{earlier['arm']} {how} on {earlier['at'][:10]}, among the arms of that time."
+        )
+    if conclusion := settings["conclusion"]:
+        served = "the arm that suits them" if conclusion["arm"] is None else conclusion["arm"]
+        lines.append(
+            f"It concluded on {conclusion['at'][:10]}, and each visitor now gets {served}."
+        )
+    if holdout and found["lift"]:
+        lines.append(
+            lift_in_words(found["lift"], KINDS[settings["reward"]["kind"]], holdout["arm"])
+        )
+    elif holdout:
+        lines.append("The holdout has too little traffic yet to say what was earned.")
+    return lines + [
+        f"{arm['name']} was paused by the guardrail on {arm['paused_by']}."
+        for arm in settings["arms"]
+        if arm["paused_by"]
+    ]
 
 
 def _segment_row(segment: dict[str, Any], words: "Words") -> list[str]:

@@ -101,6 +101,13 @@ async def change_experiment(service: Service, name: str, patch: ExperimentPatch)
     return (await edit(service, name, lambda draft: draft.change(values)))[0]
 
 
+async def conclude(service: Service, name: str, arm: str | None) -> Experiment:
+    await service.writer.refresh()
+    experiment = await service.experiment(name)
+    await service.watcher.endings.conclude(experiment, "manual", arm, service.author)
+    return experiment
+
+
 async def delete_experiment(service: Service, name: str) -> None:
     """Frees the name at once. Upkeep removes the rows, a slice at a time."""
 

@@ -14,7 +14,7 @@ from ...quoting import quoted
 from ...store.contexts import MOST_LAYOUTS, Layout
 from ...store.engine.transaction import Transaction
 from ...store.queries import definitions
-from ...store.queries.activity import Entry, add_entries
+from ...store.queries.activity import Entry, add_entries, post
 from ...store.rows import NO_STATUS, Arm, ExperimentRow, Stretch
 from ..activity import entries
 from ..activity.entries import as_json
@@ -38,6 +38,7 @@ class Draft:
         self.id, self._layouts, self.status = row.id, row.layouts, row.status
         self.config = Configuration.from_stored(row.settings)
         self.entries: list[Entry] = []
+        self.notices: list[Entry] = []  # the entries that a webhook is told of
         self._arms: dict[str, Arm | None] = {}
         self._changed_arms: dict[str, Arm] = {}
         self._counted: tuple[int, int] | None = None
@@ -201,7 +202,7 @@ class Draft:
                 f"state: an experiment has at most {MOST_ARMS:,} live arms. Retire one first."
             )
 
-    def save(self) -> None:
+    def save(self, post_notices: bool = False) -> None:
         self.check()
         row = self._stored._replace(layouts=self._layouts, status=self.status)
         changed = row != self._stored or any(e.kind == "experiment_changed" for e in self.entries)
@@ -214,6 +215,9 @@ class Draft:
             definitions.save_arms(self.transaction, list(self._changed_arms.values()))
         if self.entries:
             add_entries(self.transaction, self.entries)
+        if self.notices:
+            ids = add_entries(self.transaction, self.notices)
+            post(self.transaction, ids if post_notices else ())
 
 
 def _values(spec: ArmFields, names: Iterable[str]) -> dict[str, Any]:

@@ -57,6 +57,7 @@ class Experiment:
         # The share of decisions that go to any arm with the same chance.
         self.evenness = 1.0 if POLICIES[config.policy].even else config.explore
         self.measures, self.metrics = measures_of(config), len(config.metrics)
+        self.is_guarded = any(measure.is_guardrail for measure in self.measures)
         self._metric_numbers = {name: i for i, name in enumerate(config.metrics, start=1)}
         clicks = CLICK in config.metrics and counts_clicks(CLICK, config.metrics[CLICK])
         self.click_metric = self.metric_named(CLICK) if clicks else 0

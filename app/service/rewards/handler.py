@@ -75,6 +75,8 @@ async def _submit(
             quota.used -= 1
     if isinstance(outcome, Problem):
         raise outcome
+    if reward.metric and reward.experiment.is_guarded:
+        service.watcher.note_change(reward.experiment)
     return outcome
 
 

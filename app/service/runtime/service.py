@@ -24,6 +24,8 @@ from ..schemas.errors import unknown_decision
 from ..select.departures import Departures
 from ..select.draw import Generators
 from ..select.unrecorded import Unrecorded
+from ..watching.changes import Changes
+from ..watching.watcher import Watcher
 from .lookup import Lookup
 
 T = TypeVar("T")
@@ -43,6 +45,8 @@ class Service:
         self.unrecorded = Unrecorded(database, self.writer)
         self.departures = Departures(self.writer)
         self.reports = Reports(database, self.period_cache, self.trainer, clock)
+        changes = Changes(self.writer, has_webhook=settings.webhook_url is not None)
+        self.watcher = Watcher(database, changes, self.reports, clock)
         self.generators = Generators()
         self.rate_limits = RateLimits(settings)
         self.author: str | None = None  # the name of the key that it acts for
@@ -65,7 +69,9 @@ class Service:
         return Lookup(self.writer).find(look_up)
 
     async def experiment(self, name: str) -> Experiment:
-        return await self.find(lambda: self.catalog.named(name))
+        experiment = await self.find(lambda: self.catalog.named(name))
+        await self.watcher.catch_up(experiment)
+        return experiment
 
     def decision(self, token: str) -> tuple[Experiment, int, int]:
         """The experiment, decision and arm that a token stands for."""
@@ -76,7 +82,16 @@ class Service:
         return experiment, decision, arm
 
     def _install(self, updates: Updates) -> None:
+        by_id = self.catalog.by_id
+        for row in updates.experiments:
+            if row.name is None and row.id in by_id:
+                self.watcher.forget(by_id[row.id])
         for experiment in self.catalog.install(updates):
+            self.watcher.note_change(experiment)
             self.fitter.note_change(experiment)
             self.trainer.note_change(experiment)
-        self.period_cache.note_growth(filter(None, map(self.catalog.by_id.get, updates.grown)))
+        if updates.experiments or updates.arms:
+            edited = {row.id for row in updates.experiments} | {a.experiment for a in updates.arms}
+            for experiment in filter(None, map(by_id.get, edited)):
+                self.watcher.note_edit(experiment)
+        self.period_cache.note_growth(filter(None, map(by_id.get, updates.grown)))

@@ -9,7 +9,9 @@ from time import monotonic
 from ...clock import DAY, SECOND
 from ...store.engine.session import StorageError
 from ...store.maintenance import deletion, retention
+from ...store.queries import activity, metrics
 from ...store.queries.labels import last_dispensable_use, prune_labels
+from ..activity.webhook import Webhook
 from ..experiments.state import Experiment
 from .service import Service
 
@@ -25,15 +27,23 @@ class Upkeep:
         self._started = service.clock(), monotonic()
 
     def jobs(self) -> list[Coroutine[None, None, None]]:
-        return [
+        service, watcher = self._service, self._service.watcher
+        jobs = [
             _every(0.25, self._reload_admin_key),
             _every(1, self._save_unrecorded),
             _every(0.25, self._merge_periods),
             _every(0.25, self._finish_deletions),
-            _every(0, self._service.fitter.refit_stale),
-            _every(0.05, self._service.trainer.keep_up),
+            _every(0, service.fitter.refit_stale),
+            _every(0.05, service.trainer.keep_up),
             _every(PRUNE_SECONDS, self._prune),
+            _every(0.25, watcher.end_those_due),
+            _every(0.25, watcher.enforce_guardrails),
+            _every(1, watcher.sort_changes),
+            _every(0.5, watcher.announce_winners),
         ]
+        if service.settings.webhook_url:
+            jobs.append(_every(1, Webhook(service).send_those_due))
+        return jobs
 
     async def _reload_admin_key(self) -> None:
         await asyncio.to_thread(self._service.keyring.load_admin_key)
@@ -62,7 +72,11 @@ class Upkeep:
     async def _prune(self) -> None:
         service, days = self._service, self._service.settings.retention_days
         service.labels.clear()  # so that the labels still in use are marked as such
+        if days is not None:
+            await self._prune_activity(self._cautious_now() - int(days * DAY))
         for experiment in list(service.catalog.by_id.values()):
+            if experiment.metrics:
+                await self._prune_metric_cells(experiment)
             before = 0
             if days is not None:
                 before = self._cautious_now() - max(int(days * DAY), experiment.window)
@@ -70,6 +84,19 @@ class Upkeep:
             if experiment.layouts:
                 # A label's use is noted only once in each round.
                 await self._prune_labels(experiment, before - 2 * PRUNE_SECONDS * SECOND)
+
+    async def _prune_activity(self, before: int) -> None:
+        while await self._service.database.read(partial(activity.has_items_before, time=before)):
+            await self._service.writer.run(partial(activity.prune_items, time=before))
+            await asyncio.sleep(PAUSE_SECONDS)
+
+    async def _prune_metric_cells(self, experiment: Experiment) -> None:
+        closed_by = self._cautious_now() - experiment.window
+        find = partial(metrics.closed_cells_end, experiment=experiment.id, closed_by=closed_by)
+        if (end := await self._service.database.read(find)) is not None:
+            await self._service.writer.run(
+                partial(metrics.forget_cells, experiment=experiment.id, end=end)
+            )
 
     async def _prune_decisions(self, experiment: Experiment, before: int) -> None:
         service = self._service

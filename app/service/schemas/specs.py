@@ -236,6 +236,10 @@ class ConcludeCall(Spec):
     arm: Text | None = None
     """What everyone gets from now on. If left out, the best arm, or each visitor's own best."""
 
+    @classmethod
+    def from_json(cls, body: bytes | bytearray) -> Self:
+        return super().from_json(body or b"{}")
+
 
 class KeySpec(Spec):
     name: Text

@@ -64,7 +64,8 @@ def pick_now(
     if encoded.packed or barred:
         described = _describe(experiment, encoded, barred, arms)
     learner = experiment.learner
-    if not learner.in_use and (learner.wants_fit or learner.described):
+    default = _default(experiment, arms) if experiment.stopped and not slots else None
+    if not learner.in_use and default is None and (learner.wants_fit or learner.described):
         raise NeedsFit(experiment)
     visitor = None if call.visitor is None else service.signer.visitor(experiment.id, call.visitor)
     if call.previous_visitor is not None and visitor is None:
@@ -76,16 +77,18 @@ def pick_now(
         chance = chance_of(True, experiment.evenness, count_of(experiment, arms))
         return [Pick(experiment, UNDRAWN, arms, visitor, None, False, chance, lineup, described)]
 
-    sampler, splits = learner.sampler(), None
-    if experiment.stopped:
-        chosen, favourite = rank(experiment, sampler, arms, slots, encoded.values), None
+    splits = favourite = None
+    if default is not None:
+        chosen = [default]
+    elif experiment.stopped:
+        chosen = rank(experiment, learner.sampler(), arms, slots, encoded.values)
     else:
         seed = call.seed
         rng = (
             service.generators.next_of(experiment) if seed is None else np.random.default_rng(seed)
         )
         explore = experiment.config.explore
-        chosen, favourite = draw(sampler, rng, arms, explore, slots, encoded.values)
+        chosen, favourite = draw(learner.sampler(), rng, arms, explore, slots, encoded.values)
         if experiment.holdout:
             splits = iter(split(experiment, rng, call.visitor, arms, chosen, favourite))
             if slots and visitor is None:  # one person sees them all, so they are one unit
@@ -108,6 +111,12 @@ def pick_now(
             learner.hold(pick.arm)
         picks.append(pick)
     return picks
+
+
+def _default(experiment: Experiment, arms: Arms) -> int | None:
+    """The arm that everyone gets, if it can be served. That needs no fit, and so no storage."""
+    arm = experiment.default_arm
+    return arm if arm is not None and (isinstance(arms, slice) or arm in arms) else None
 
 
 def _describe(

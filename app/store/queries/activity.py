@@ -83,9 +83,9 @@ def post(transaction: Transaction, ids: Sequence[int]) -> None:
 
 
 def next_due(session: Session, now: int) -> tuple[int, int] | None:
-    """The id of the oldest item that is due to be sent, and how often that has been tried."""
+    """The id of the item that has been due for longest, and how often it has been tried."""
     query = select(outbox.c.id, outbox.c.attempts).where(outbox.c.due_at <= now)
-    return session.execute(query.order_by(outbox.c.id).limit(1)).tuples().first()
+    return session.execute(query.order_by(outbox.c.due_at, outbox.c.id).limit(1)).tuples().first()
 
 
 def claim_next(transaction: Transaction, span: int) -> tuple[Item, int] | None:
@@ -102,5 +102,5 @@ def postpone(transaction: Transaction, id: int, attempts: int, span: int) -> Non
     transaction.execute(change.values(attempts=attempts, due_at=transaction.now + span))
 
 
-def mark_sent(transaction: Transaction, id: int) -> None:
+def stop_sending(transaction: Transaction, id: int) -> None:
     transaction.execute(outbox.delete().filter_by(id=id))

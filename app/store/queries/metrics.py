@@ -7,7 +7,7 @@ from itertools import starmap
 from operator import attrgetter
 
 import numpy as np
-from sqlalchemy import Table, func, select
+from sqlalchemy import ColumnElement, Table, func, select
 
 from ...bandit.arrays import HITS, IMPRESSIONS, TOTAL, Counts, Floats
 from ...bandit.model import Kind
@@ -136,8 +136,16 @@ def read_recent(session: Session, experiment: int, start: int, metrics: int, arm
     return cells
 
 
-def forget_cells(session: Session, experiment: int, before: int) -> None:
-    """Those of the periods that had finished by then."""
-    start = (first_open_period(session, experiment, before) or (before,))[0]
-    old = metric_cells.c.experiment == experiment, metric_cells.c.period < start
-    session.execute(metric_cells.delete().where(*old))
+def closed_cells_end(session: Session, experiment: int, closed_by: int) -> int | None:
+    """The period before which all had finished by then, if any cells are that old."""
+    end = (first_open_period(session, experiment, closed_by) or (closed_by,))[0]
+    old = select(metric_cells.c.period).where(*_before(experiment, end)).limit(1)
+    return end if session.execute(old).first() else None
+
+
+def forget_cells(session: Session, experiment: int, end: int) -> None:
+    session.execute(metric_cells.delete().where(*_before(experiment, end)))
+
+
+def _before(experiment: int, end: int) -> list[ColumnElement[bool]]:
+    return [metric_cells.c.experiment == experiment, metric_cells.c.period < end]

@@ -1,0 +1,43 @@
+"""What Highdraw tells of its own accord, in words that can stand alone in a chat."""
+
+from typing import Any
+
+from ...store.queries.activity import Entry
+from ..activity.entries import in_quotes
+from ..experiments.metrics import Measure
+
+
+def winner(experiment: str, arm: str, provisional: bool) -> Entry:
+    text = f"{in_quotes(arm)} is the winner of {experiment}"
+    text += " so far. Rewards that are still to come could change that." if provisional else "."
+    return Entry("winner", experiment, None, text, None, {"arm": arm, "provisional": provisional})
+
+
+def concluded(
+    experiment: str, author: str | None, state: str, conclusion: dict[str, Any], personalises: bool
+) -> Entry:
+    cause = {
+        "manual": "was concluded",
+        "ends_at": "has reached its end time",
+        "winner": "has concluded on its winner",
+    }[conclusion["reason"]]
+    if conclusion["arm"] is not None:
+        served = f"Everyone now gets {in_quotes(conclusion['arm'])}."
+    else:
+        served = (
+            "Each visitor gets the arm that suits them." if personalises else "No arm is active."
+        )
+    text, after = f"{experiment} {cause}. {served}", {"state": "concluded", **conclusion}
+    return Entry("concluded", experiment, author, text, {"state": state}, after)
+
+
+def guardrail(experiment: str, arm: str, metric: Measure, mean: float, limit: float) -> Entry:
+    is_high, style = mean > limit, ".2%" if metric.kind.words.style == "%" else ",.4g"
+    text = (
+        f"The arm {in_quotes(arm)} of {experiment} was paused. Its {metric.name} averages "
+        f"{mean:{style}}, which is surely {'above' if is_high else 'below'} the limit of "
+        f"{limit:{style}}."
+    )
+    cause = {"metric": metric.name, "mean": mean, "max" if is_high else "min": limit}
+    before, after = {"name": arm, "state": "active"}, {"name": arm, "state": "paused", **cause}
+    return Entry("guardrail", experiment, None, text, before, after)
