@@ -41,8 +41,8 @@ def _show(found: dict[str, Any], settings: dict[str, Any], top: int, by: str | N
         terminal.table("", headings, rows, tight=True)
 
     arms = sorted(found["arms"], key=lambda arm: _rank(arm, found["leader"]), reverse=True)
-    words = next(kind.words for kind in KINDS.values() if kind.words.hits_field in arms[0])
-    terminal.say(_verdict(found, words))
+    words = KINDS[settings["reward"]["kind"]].words
+    terminal.say(_verdict(found, words), *_standing(found, settings))
     print_table(*_arm_rows(arms[:top], words))
     terminal.say(*_notes(found, len(arms) - top))
     for name, metric in settings["metrics"].items():

@@ -1,5 +1,7 @@
 """Filling an experiment through the API."""
 
+import csv
+import io
 import random
 from collections import Counter
 
@@ -50,3 +52,16 @@ def differing_tastes(api, experiment="ads", arms=("a", "b"), devices=("phone", "
                 hits = [c for c in choices if rng.random() < (0.5 if c["arm"] == liked else 0.1)]
                 api.reward_many([{"decision": choice["decision"]} for choice in hits])
         api.report(experiment)  # waits for a fit
+
+
+def export(api, experiment="ads", **query):
+    """The log's rows."""
+    response = api.get(f"/experiments/{experiment}/decisions", params=query)
+    assert response.status_code == 200, response.text
+    return list(csv.DictReader(io.StringIO(response.text, newline="")))
+
+
+def activity(api, *kinds, **query):
+    """The items of these kinds, or of any, oldest first."""
+    items = ok(api.get("/activity", params=query))["items"]
+    return [item for item in items[::-1] if not kinds or item["kind"] in kinds]

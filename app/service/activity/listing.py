@@ -1,6 +1,5 @@
 """The activity as callers, and the webhook, read it."""
 
-from functools import partial
 from typing import Any
 
 from typing_extensions import TypedDict

@@ -52,6 +52,7 @@ async def put_experiment(
         if draft := Draft.find(transaction, name, service.author):
             _bring_in_line(draft, whole)
         else:
+            WholeExperiment.from_values({"name": name})  # for a name that only the address gives
             arms = [(arm.name, arm) for arm in whole.arms]
             draft = Draft.create(transaction, new_id, name, service.author, whole, arms)
         draft.check() if dry_run else draft.save()

@@ -1,0 +1,62 @@
+import pytest
+
+from tests.support.api import eventually, ok
+from tests.support.traffic import activity, change, click
+
+
+def states(api):
+    return {name: arm["state"] for name, arm in api.arms().items()}
+
+
+def refund(api, arm, shown, refunded, metric="refund"):
+    click(api, api.select_many(shown, eligible=[arm])[:refunded], metric=metric)
+
+
+@pytest.mark.both_databases
+def test_an_arm_surely_past_max_is_paused_until_someone_resumes_it(worker, api):
+    api.create(arms=["fine", "dear"], metrics={"refund": {"max": 0.03}})
+    refund(api, "fine", 500, 19)
+    refund(api, "dear", 500, 45)
+    assert states(api) == {"fine": "active", "dear": "paused"}
+    assert api.arms()["dear"]["paused_by"] == "refund"
+    [notice] = activity(api, "guardrail")
+    assert notice["by"] is None
+    assert "averages 9.00%, which is surely above the limit of 3.00%" in notice["text"]
+    assert change(api, "dear", state="active")["paused_by"] is None
+    worker.restart()
+    refund(api, "dear", 500, 200)
+    assert states(api)["dear"] == "active"
+    change(api, metrics={"refund": {"max": 0.05}})
+    eventually(lambda: states(api) == {"fine": "active", "dear": "paused"})
+
+
+def test_single_rewards_trip_it_once_though_two_workers_see_them(start_worker):
+    api, other = start_worker().api, start_worker().api
+    api.create(metrics={"cost": {"kind": "gaussian", "max": 2}})
+    for i, choice in enumerate(api.select_many(40, eligible=["b"])):
+        (api, other)[i % 2].reward(choice, metric="cost", value=5 + i % 3)
+    eventually(lambda: states(api) == states(other) == {"a": "active", "b": "paused"})
+    assert len(activity(api, "guardrail")) == 1
+
+
+def test_the_last_arm_that_can_be_served_is_spared_until_there_is_another(api, clock):
+    arms = ["bad", "worse", {"name": "later", "starts_at": clock.text(days=1)}]
+    api.create(arms=arms, metrics={"refund": {"max": 0.03}})
+    bad, worse = (api.select_many(200, eligible=[arm]) for arm in arms[:2])
+    click(api, bad[:60] + worse[:90], metric="refund")
+    assert states(api) == {"bad": "active", "worse": "paused", "later": "active"}
+    ok(api.post("/experiments/ads/arms", json={"name": "new"}), 201)
+    eventually(lambda: states(api)["bad"] == "paused")
+
+
+@pytest.mark.both_databases
+def test_min_waits_for_windows_to_close(api, clock):
+    api.create(metrics={"open": {"min": 0.2}}, reward_window=86_400)
+    refund(api, "a", 400, 120, "open")
+    refund(api, "b", 400, 20, "open")
+    clock.skip(hours=20)
+    refund(api, "a", 5000, 1, "open")  # a wave that has only just been sent
+    assert states(api) == {"a": "active", "b": "active"}
+    clock.skip(hours=5)
+    eventually(lambda: states(api) == {"a": "active", "b": "paused"})
+    assert activity(api, "guardrail")[0]["after"]["mean"] == 0.05
