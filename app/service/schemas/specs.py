@@ -129,7 +129,7 @@ class ArmPatch(ArmFields):
 
 class Changeable(Spec):
     policy: PolicyName = "auto"
-    explore: float = Field(0, ge=0, le=1)
+    explore: float = Field(0.0, ge=0, le=1)
     """The share of decisions that go to a uniformly random arm."""
     reward_window: Annotated[int, Field(ge=1, le=int(LARGEST)), Whole] = 604_800
     """Seconds after a decision in which its reward counts."""
@@ -167,7 +167,7 @@ class Configuration(Changeable):
         metrics = {n: MetricSpec.model_construct(**m) for n, m in stored.get("metrics", {}).items()}
         holdout = stored.get("holdout") and Holdout.model_construct(**stored["holdout"])
         values: dict[str, Any] = stored | {"reward": reward, "metrics": metrics, "holdout": holdout}
-        return cls.model_construct(**values)
+        return cls.model_construct(**values | {"explore": float(stored["explore"])})
 
     def check_stream(self) -> None:
         simple = ", ".join(name for name, policy in POLICIES.items() if not policy.needs_fit)

@@ -130,6 +130,7 @@ async def upload(
         if upload_type == "rewards" and receipt["counted"] < FIRST_SLICE
         else None
     )
+    await service.watcher.enforce_now(run.touched)
     await service.fitter.catch_up(run.touched, selects)
     return receipt
 

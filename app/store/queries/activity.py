@@ -85,7 +85,7 @@ def post(transaction: Transaction, ids: Sequence[int]) -> None:
 def next_due(session: Session, now: int) -> tuple[int, int] | None:
     """The id of the item that has been due for longest, and how often it has been tried."""
     query = select(outbox.c.id, outbox.c.attempts).where(outbox.c.due_at <= now)
-    return session.execute(query.order_by(outbox.c.due_at, outbox.c.id).limit(1)).tuples().first()
+    return session.execute(query.order_by(outbox.c.due_at, outbox.c.id).limit(1)).first()
 
 
 def claim_next(transaction: Transaction, span: int) -> tuple[Item, int] | None:

@@ -121,7 +121,7 @@ def first_open_period(session: Session, experiment: int, since: int) -> tuple[in
     """The start and finish of the earliest period that went on until this time."""
     query = select(periods.c.start, periods.c.finish).filter_by(experiment=experiment)
     query = query.where(periods.c.finish >= since).order_by(periods.c.start)
-    return session.execute(query.limit(1)).tuples().first()
+    return session.execute(query.limit(1)).first()
 
 
 def read_recent(session: Session, experiment: int, start: int, metrics: int, arms: int) -> Floats:

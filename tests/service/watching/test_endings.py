@@ -58,13 +58,13 @@ def test_it_ends_at_its_time_and_can_be_reopened(start_worker, clock):
     ends_at = api.create(ends_at=clock.text(hours=1), conclude_on_winner=True)["ends_at"]
     api.create("untouched", ends_at=ends_at, default_arm="b")
     observe(api, a=(10, 200), b=(14, 200))
-    assert other.select()["decision"]
+    eventually(lambda: other.total("impressions") == 400)
     clock.skip(hours=1)
     assert served(other) == {"b"}
     conclusion = ok(api.get("/experiments/ads"))["conclusion"]
     assert conclusion == {"arm": "b", "reason": "ends_at", "at": ends_at, "winner": None}
     eventually(lambda: len(activity(api, "concluded")) == 2)
-    assert served(other, experiment="untouched") == {"b"}
+    eventually(lambda: served(other, experiment="untouched") == {"b"})
     view = change(api, state="running")
     assert [view[f] for f in ("conclusion", "ends_at", "conclude_on_winner")] == [None, None, False]
     eventually(lambda: other.select()["decision"])
@@ -80,7 +80,7 @@ def test_a_winner_is_announced_concludes_once_final_and_stays_on_record(start_wo
     clock.skip(hours=2)
     eventually(lambda: activity(api, "concluded"))
     assert [item["after"]["provisional"] for item in activity(api, "winner")] == [True, False]
-    assert ok(api.get("/experiments/ads"))["conclusion"]["reason"] == "winner"
+    assert eventually(lambda: ok(api.get("/experiments/ads"))["conclusion"])["reason"] == "winner"
     change(api, state="running")
     ok(api.post("/experiments/ads/arms", json={"name": "c"}), 201)
     report = api.report()
