@@ -28,7 +28,7 @@ class Sums:
     def add(self, numbers: tuple[float, ...], times: int) -> None:
         for i, number in enumerate(numbers):
             exact = Decimal(repr(number))
-            part = EXACT.multiply(exact, times)
+            part = exact if times == 1 else EXACT.multiply(exact, times)
             self.values[2 * i] = EXACT.add(self.values[2 * i], part)
             self.values[2 * i + 1] = EXACT.fma(part, exact, self.values[2 * i + 1])
 

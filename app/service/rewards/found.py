@@ -76,6 +76,10 @@ class Found:
             self._measurements[ref] = Measurement(*ref)
         return self._measurements[ref]
 
+    def is_alone(self, decision: Decision) -> bool:
+        """Whether it is a sticky visitor's only decision on its arm."""
+        return not decision.first and (decision.experiment, decision.id) not in self._returns
+
     def of_visitor(self, decision: Decision) -> list[Decision]:
         """All of a sticky visitor's decisions on this one's arm, with the first in front."""
         first = decision.experiment, decision.first or decision.id

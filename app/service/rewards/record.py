@@ -246,7 +246,7 @@ class RewardRecorder:
         self, reward: ValidReward, kind: Kind, decision: Decision, holder: Holder
     ) -> float | None:
         """What is counted for the decision or, in a sticky experiment, for its visitor."""
-        if not reward.experiment.config.sticky:
+        if not reward.experiment.config.sticky or self._found.is_alone(decision):
             return kind.counted(holder.value)
         theirs = self._found.of_visitor(decision)
         return decisions.earned(kind, (self._found.holder(each, reward.metric) for each in theirs))
@@ -281,7 +281,7 @@ class RewardRecorder:
             if at > decision.period + experiment.window:
                 counters.note_late(cell, min(at, self._transaction.now), experiment.window, *added)
             came, last_came = self._first(decision).at, min(at, decision.last_served)
-            if self._an_arm_stopped(experiment, came, last_came):
+            if came < last_came and self._an_arm_stopped(experiment, came, last_came):
                 counters.note_unmatched(cell, *added)
 
     def _an_arm_stopped(self, experiment: Experiment, after: int, until: int) -> bool:

@@ -9,7 +9,7 @@ from ..experiments.state import Experiment
 from ..runtime.service import Service
 from ..schemas.calls import RewardCall
 from ..schemas.errors import invalid
-from ..schemas.fields import not_a_placeholder
+from ..schemas.fields import PLACEHOLDERS, about_placeholder
 
 
 class SentReward(NamedTuple):
@@ -55,8 +55,10 @@ def validate_reward(
     service: Service, sent: SentReward, now: int, metric: str | None = None
 ) -> ValidReward:
     token, name, visitor, value, id, at, replace, metric, day, blank = sent
-    if visitor is not None or id is not None:
-        _refuse_placeholders(visitor=visitor, id=id)
+    if visitor is not None and visitor.lower() in PLACEHOLDERS:
+        raise invalid(f"visitor: {about_placeholder(visitor)}.")
+    if id is not None and id.lower() in PLACEHOLDERS:
+        raise invalid(f"id: {about_placeholder(id)}.")
     if token is not None and visitor is None:
         experiment, decision, arm = service.decision(token)
         if name is not None and name != experiment.name:
@@ -86,14 +88,6 @@ def validate_reward(
     if at is not None:
         check_not_future(at, day, now)
     return reward
-
-
-def _refuse_placeholders(**ids: str | None) -> None:
-    for field, text in ids.items():
-        try:
-            not_a_placeholder(text or "")
-        except ValueError as error:
-            raise invalid(f"{field}: {error}.") from None
 
 
 def validate_uploaded_reward(service: Service, sent: SentReward, now: int) -> ValidReward:

@@ -40,7 +40,9 @@ def checked_text(value: object, longest: int = LONGEST_TEXT) -> str:
 
 
 def checked_visitor(value: object) -> str:
-    return not_a_placeholder(plain_visitor(value))
+    if (text := plain_visitor(value)).lower() in PLACEHOLDERS:
+        raise ValueError(about_placeholder(text))
+    return text
 
 
 def plain_visitor(value: object) -> str:
@@ -54,13 +56,11 @@ def plain_id(value: object) -> str:
     return text[:-2] if text.endswith(".0") and text[:-2].isdecimal() and text.isascii() else text
 
 
-def not_a_placeholder(text: str) -> str:
-    if text.lower() in PLACEHOLDERS:
-        raise ValueError(
-            f"{text!r} is a placeholder for a missing id, and all who have it would count as one. "
-            "Give the real id, or none"
-        )
-    return text
+def about_placeholder(text: str) -> str:
+    return (
+        f"{text!r} is a placeholder for a missing id, and all who have it would count as one. "
+        "Give the real id, or none"
+    )
 
 
 def checked_amount(value: object) -> float:
