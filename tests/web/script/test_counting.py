@@ -156,3 +156,17 @@ def test_a_strict_policy_is_enough_and_nothing_is_stored_or_preflighted(shop, ta
     metrics = shop.api.get("/metrics").text
     assert 'method="POST"' in metrics
     assert 'method="OPTIONS"' not in metrics
+
+
+def test_a_person_in_an_apps_browser_counts_and_can_read_about_a_dead_link(shop, new_tab):
+    shop.create(1)
+    tab = new_tab(
+        "Mozilla/5.0 (Linux; Android 15; Pixel 9 Build/AP3A.240617.008; wv) AppleWebKit/537.36 "
+        "(KHTML, like Gecko) Chrome/150.0.0.0 Mobile Safari/537.36 MetaIAB Facebook"
+    )
+    tab.open(shop.publish(SLOT))
+    link = f"{shop.service.url}/click/{shop.api.select(shop.name)['decision']}"
+    tab.go(f"{link}.")
+    shop.expect(impressions=2, successes=1)
+    tab.go(link[:-9])
+    assert tab.page.text_content("h1") == "This link does not work"
