@@ -71,11 +71,12 @@ async def _admit(visit: Visit, role: Role | None) -> Response | None:
         protection.check_same_origin(request, allow_programs=role is None)
     if role is None:
         return None
-    if ticket := protection.ticket_of(request):
-        visit.key = await sign_ins.signed_in(visit.service, ticket)
-    if visit.key is None:
+    ticket = protection.ticket_of(request)
+    key = await sign_ins.signed_in(visit.service, ticket) if ticket else None
+    if key is None:
         return redirect("/sign-in", next=_way_back(visit))
-    visit.key.require(role)
+    visit.admit(key)
+    key.require(role)
     if "done" in visit.query:
         await visit.service.writer.refresh()  # another worker may have made the change
     return None

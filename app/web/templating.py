@@ -5,11 +5,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from ..bandit.kinds import KINDS, SETTINGS
 from ..bandit.policies import POLICIES
 from ..clock import to_text
+from ..service.activity.entries import as_json
 from ..service.experiments.state import Experiment
 from . import assets
 from .display import creatives, figures
 from .display.readout import arm_status
 from .forms.complaints import LABELS
+from .forms.metrics import NEW_ROWS
 from .script.features import PAGE_FEATURES
 
 # What a redirect may ask to have announced. A link cannot put its own words on a page.
@@ -26,6 +28,8 @@ NOTICES = {
     "retired": "The arm is retired. Its results are kept.",
     "running": "The experiment is running again.",
     "stopped": "The experiment is stopped. You can resume it at any time.",
+    "concluded": "The experiment has concluded. You can reopen it at any time.",
+    "arm-deleted": "The arm was deleted.",
     "revoked": "The key was revoked.",
 }
 
@@ -49,12 +53,14 @@ templates.globals |= {
     "arm_status": arm_status,
     "LABELS": LABELS,
     "KINDS": {name: (kind.words.goal, kind.words.hint) for name, kind in KINDS.items()},
+    "GOALS": {name: kind.words.goal for name, kind in KINDS.items()},
     "SETTINGS": {
         name: (setting.hint, [kind.name for kind in KINDS.values() if name in kind.settings()])
         for name, setting in SETTINGS.items()
     },
     "POLICIES": {name: policy.about for name, policy in POLICIES.items()},
     "PAGE_FEATURES": PAGE_FEATURES,
+    "NEW_METRICS": NEW_ROWS,
     "NOTICES": NOTICES,
 }
 templates.filters |= {
@@ -64,5 +70,7 @@ templates.filters |= {
     "counted": figures.counted,
     "span": figures.span,
     "time": to_text,
+    "json": as_json,
+    "options": creatives.options,
     "words": creatives.words,
 }

@@ -35,6 +35,11 @@ class Visit:
         self.file: UploadFile | None = None
         self.complaint: Complaint | None = None  # about the form
 
+    def admit(self, key: Key) -> None:
+        """From here on, the service shows only what the key may see, and acts in its name."""
+        self.key = key
+        self.service = self.request.scope["service"] = self.service.acting_for(key)
+
     def may(self, role: Role) -> bool:
         return self.key is not None and role in GRANTS[self.key.role]
 
@@ -46,6 +51,11 @@ class Visit:
         scope = self.request.scope
         query = scope["query_string"].decode("latin-1")
         return f"{quote(path or scope['path'])}?{query}".removesuffix("?")
+
+    @property
+    def rows_in_use(self) -> list[str]:
+        """The keys of a table's rows, if a refresh is to keep them as they stand."""
+        return self.request.headers.get("x-rows", "").split()
 
     async def experiment(self) -> Experiment:
         return await self.service.experiment(self.request.path_params["name"])

@@ -37,7 +37,7 @@ def text_of(response, status=200):
 
 def filled_in(response):
     """A page's text fields, as a browser would send them."""
-    inputs = re.findall(r'<input id="(\w+)"[^>]* value="([^"]*)">', response.text)
+    inputs = re.findall(r'<input id="([\w:-]+)"[^>]* value="([^"]*)">', response.text)
     areas = re.findall(r'(?s)<textarea id="(\w+)"[^>]*>\n(.*?)</textarea>', response.text)
     return {name: html.unescape(value) for name, value in inputs + areas}
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from ...store.rows import Arm
@@ -19,6 +20,11 @@ def words(arm: Arm) -> str:
     if text == arm.name:
         return ""
     return text if len(text) <= LONGEST_WORDS else f"{text[:LONGEST_WORDS]}…"
+
+
+def options(arms: Iterable[Arm]) -> dict[str, str]:
+    """For a menu, by position."""
+    return {str(a.position): ": ".join(filter(None, [a.name, words(a)]))[:100] for a in arms}
 
 
 def searchable(arm: Arm) -> str:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Generic, TypeVar
 from urllib.parse import urlencode
 
@@ -24,23 +24,27 @@ def _folded(text: str) -> str:
     return ACCENT.sub("", unicodedata.normalize("NFKD", text).casefold()).translate(STROKED)
 
 
-def _holds(text: str, words: Iterable[str]) -> bool:
-    joined = re.sub(JOINER, "", _folded(text))
-    return all(word in joined for word in words)
+def _wanted(query: Mapping[str, str]) -> str:
+    return query.get("q", "").strip()[:LONGEST_SEARCH]
+
+
+def search(items: list[T], query: Mapping[str, str], text: Callable[[T], str]) -> list[T]:
+    """Those whose `text` holds every word of `q`, whatever their order, accents and hyphens."""
+    words = re.sub(JOINER, " ", _folded(_wanted(query))).split()
+
+    def matches(item: T) -> bool:
+        joined = re.sub(JOINER, "", _folded(text(item)))
+        return all(word in joined for word in words)
+
+    return list(filter(matches, items)) if words else items
 
 
 class Paged(Generic[T]):
-    """Follows the query's `q` and `page`. A page past the end is the last one.
+    """Follows the query's `page`. A page past the end is the last one."""
 
-    An item is found if its `text` holds every word, whatever their order, accents and hyphens.
-    """
-
-    def __init__(
-        self, items: Iterable[T], query: Mapping[str, str], text: Callable[[T], str]
-    ) -> None:
-        self.search = query.get("q", "").strip()[:LONGEST_SEARCH]
-        words = re.sub(JOINER, " ", _folded(self.search)).split()
-        self._found = [item for item in items if not words or _holds(text(item), words)]
+    def __init__(self, found: list[T], query: Mapping[str, str]) -> None:
+        self._found, self.search = found, _wanted(query)
+        self.state = query.get("state", "")  # the list's filter, which its links keep
         self.total = len(self._found)
         self.pages = max(1, -(-self.total // PAGE_SIZE))
         self.number = min(whole_number(query.get("page", "")) or 1, self.pages)
@@ -55,4 +59,5 @@ class Paged(Generic[T]):
             self.items = [by_key[each] for each in wanted if each in by_key][: len(self.items)]
 
     def link(self, number: int) -> str:
-        return "?" + urlencode({"q": self.search, "page": number})
+        query = {"state": self.state, "q": self.search, "page": number}
+        return "?" + urlencode({name: value for name, value in query.items() if value})

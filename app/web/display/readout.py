@@ -33,8 +33,12 @@ class Readout:
     def __init__(self, experiment: Experiment, findings: Findings, now: int) -> None:
         (model, self.counts, self.periods), self.summary = findings.evidence, findings.summary
         self.arms = experiment.arms[: len(self.summary.mean)]
-        self.now = now
-        self.default = next((a for a in self.arms if a.name == experiment.config.default_arm), None)
+        self._ended, conclusion = experiment.ended, experiment.status.conclusion
+        self.now = now = conclusion.at if conclusion else now
+        default = experiment.default_arm
+        self.default = None if default is None else experiment.arms[default]
+        self.suits_each = experiment.ended and default is None and experiment.personalises
+        self.listed = self.arms
         self.live = np.array([arm.can_be_served(now) for arm in self.arms])
         self.trials = model.kind.trials(self.counts.impressions, self.counts.hits)
         self.totals = model.kind.totals(self.counts)
@@ -118,10 +122,15 @@ class Readout:
     @property
     def served_when_stopped(self) -> Arm | None:
         """Without hits too there is a first among equals, though no page calls it the leader."""
-        if self.default and self.live[self.default.position]:
+        if self._ended:  # after which schedules no longer matter
+            able = np.array([arm.state == "active" for arm in self.arms])
+            first = np.lexsort((-np.where(self.tried, self.summary.mean, -np.inf), ~able))[0]
+        else:
+            able, leader = self.live, self.summary.leader
+            first = able.argmax() if leader is None else leader
+        if self.default and able[self.default.position]:
             return self.default
-        first = self.live.argmax() if self.summary.leader is None else self.summary.leader
-        return self.arms[first] if self.live.any() else None
+        return self.arms[first] if able.any() else None
 
     @property
     def flattered(self) -> list[Arm]:

@@ -56,7 +56,9 @@ def _merge(before: Any, mine: Any, theirs: Any, path: Path, clashes: list[Path])
         return theirs
     if _same(theirs, before) or _same(theirs, mine):
         return mine
-    versions: list[Any] = [{} if version is None else version for version in (before, mine, theirs)]
+    versions = [before, mine, theirs]
+    if path == ("payload",):  # which is null when all its parts are empty
+        versions = [{} if version is None else version for version in versions]
     if not all(isinstance(version, dict) for version in versions):
         clashes.append(path)
         return mine
@@ -76,6 +78,8 @@ def _field(path: Path, saved: Form) -> str:
 
 def _clash(field: str, saved: Form) -> str:
     theirs = saved.typed(field)[:500]
+    if field in ("holdout_arm", "metrics"):
+        return f"{field}: someone else made a different change while this form was open."
     if field == "reward_window":
         theirs = counted(int(theirs), saved["unit"])
     elif theirs and field.endswith("_at"):

@@ -8,9 +8,11 @@ from ...service.schemas.errors import Problem
 
 LABELS = {
     "alt": "Image description",
+    "arm": "Arm that everyone gets",
     "arms": "Arms",
     "body": "What you sent",
     "columns": "Column names",
+    "conclude_at": "Conclude at",
     "confirm": "Name of this experiment",
     "day_first": "Day comes first",
     "decimal": "Decimal mark",
@@ -20,12 +22,16 @@ LABELS = {
     "exposure": "Count an impression",
     "features": "Your own features",
     "file": "File",
+    "holdout": "Traffic held out (%)",
+    "holdout_arm": "What the holdout sees",
     "image": "Image address",
     "key": "Key",
+    "metrics": "Metrics",
     "name": "Name",
     "origins": "Websites",
     "payload": "Custom content (JSON)",
     "policy": "How traffic is shared",
+    "prefix": "Only for experiments that start with",
     "reward_window": "Time to wait for a result",
     "role": "Role",
     "starts_at": "Show from",
@@ -45,7 +51,7 @@ REWORDED = {
 # Such as "cap: ", "reward: " or "arms[3].url: ", at the start of a sentence.
 PLACE = re.compile(r"(?:^|(?<=\. ))(?:reward\.)?(\w+)(?:\[(\d+)\])?(?:\.(\w+))?: ")
 # Such as "features.age: ", where the part is a name that was typed.
-NAMED = re.compile(r"(?:^|(?<=\. ))(features|tags)\.([^:]*?)(?:\.\[key\])?: ")
+NAMED = re.compile(r"(?:^|(?<=\. ))(features|metrics|tags)\.([^:]*?)(?:\.\[key\])?: ")
 MENTION = re.compile(
     r"(?:[Tt]he option |(?<=than ))(columns|day_first|decimal|encoding|timezone|starts_at)(=?)"
 )

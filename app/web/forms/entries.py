@@ -1,4 +1,4 @@
-"""Turning what people type into the values that the service takes, and back."""
+"""Numbers, times and an arm's fields, from what people type to what the service takes, and back."""
 
 import json
 import re
@@ -9,75 +9,36 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from ...bandit.kinds import KINDS
 from ...clock import to_micros, to_text
 from ...files import FileError, Options
 from ...quoting import quoted
 from ...service.schemas.errors import invalid
-from ...service.schemas.fields import LARGEST
-from ...service.schemas.specs import Changeable, RewardSpec
 from ...store.rows import Arm
 from ..display.creatives import CONTENT
-from ..display.figures import UNITS, counted, in_largest_unit
 from . import context
 from .form import Form
 
 SCHEDULE = ("starts_at", "ends_at")
 
 
-def number(form: Form, field: str) -> float:
+def number(form: Form, field: str, place: str = "") -> float:
     try:
         if isfinite(value := float(form.typed(field))) and abs(value) < 1e100:
             return value
     except ValueError:
         pass
-    raise invalid(f"{field}: must be a number, such as 7 or 2.5.")
+    raise invalid(f"{place or field}: must be a number, such as 7 or 2.5.")
 
 
-def reward(form: Form) -> dict[str, Any]:
-    kind = form.typed("kind") or RewardSpec().kind
-    given = filter(form.typed, KINDS[kind].settings()) if kind in KINDS else ()
-    return {"kind": kind} | {setting: number(form, setting) for setting in given}
+def share(form: Form, field: str, place: str = "") -> float:
+    """From a percentage."""
+    if not 0 <= (percent := number(form, field, place)) <= 100:
+        raise invalid(f"{place or field}: must be between 0 and 100.")
+    return float(f"{percent / 100:.14g}")
 
 
-def settings(form: Form) -> dict[str, Any]:
-    """Of the settings that can change, those that the form has."""
-    values: dict[str, Any] = {}
-    if "origins" in form:
-        values["origins"] = form.typed("origins").replace(",", " ").split(maxsplit=1000)
-    if "features" in form:
-        values["features"] = context.features(form)
-    if "policy" in form:
-        values["policy"] = form.typed("policy")
-    if "explore" in form:
-        values["explore"] = number(form, "explore") / 100 if form.typed("explore") else 0
-        if not 0 <= values["explore"] <= 1:
-            raise invalid("explore: must be between 0 and 100.")
-    if "reward_window" in form:
-        values["reward_window"] = _window(form)
-    return values
-
-
-def _window(form: Form) -> int:
-    unit = form.typed("unit") if form.typed("unit") in UNITS else "day"
-    seconds = round(number(form, "reward_window") * UNITS[unit])
-    if seconds < 1:
-        raise invalid("reward_window: must be more than 0, and no shorter than a second.")
-    if seconds > LARGEST:
-        raise invalid(f"reward_window: must be at most {counted(LARGEST // UNITS[unit], unit)}.")
-    return seconds
-
-
-def settings_as_typed(config: Changeable) -> Form:
-    amount, unit = in_largest_unit(config.reward_window)
-    return Form(
-        origins="\n".join(config.origins),
-        policy=config.policy,
-        explore=f"{100 * config.explore:.12g}",
-        reward_window=str(amount),
-        unit=unit,
-        **context.features_as_typed(config.features),
-    )
+def share_as_typed(share: float) -> str:
+    return f"{100 * share:.12g}"
 
 
 def arm(form: Form) -> dict[str, Any]:

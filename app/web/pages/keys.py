@@ -22,7 +22,8 @@ async def keys_page(visit: Visit, secret: str | None = None) -> Response:
 @pages.post(KEYS, "admin", again=keys_page)
 async def issue(visit: Visit) -> Response:
     """Answers with the page itself: a redirect could not carry the key, which is not kept."""
-    spec = KeySpec.from_values({"name": visit.typed("name"), "role": visit.typed("role")})
+    values = {"name": visit.typed("name"), "role": visit.typed("role")}
+    spec = KeySpec.from_values(values | {"prefix": visit.typed("prefix") or None})
     if any(key.name == spec.name for key in await key_management.list_keys(visit.service)):
         raise Problem(
             "name_taken",

@@ -1,7 +1,6 @@
-"""The list of experiments, and an experiment's results."""
+"""An experiment's results."""
 
 import asyncio
-from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -9,18 +8,18 @@ from fastapi import Response
 
 from ...service.experiments.state import Experiment
 from ...service.results import details
+from ...service.results.lift import lift_over_time
+from ...service.results.metrics import metric_views
 from ...service.results.reports import Findings
 from ..display import tastes
 from ..display.charts import chart_data, colours
 from ..display.creatives import searchable
-from ..display.paging import Paged
+from ..display.lift import describe_lift
+from ..display.metrics import metric_columns
+from ..display.paging import Paged, search
 from ..display.readout import Readout
 from ..routing import EXPERIMENT, Pages
 from ..visit import Visit
-
-# The list opens without the leaders that would take longer than this; its refresh brings them.
-PATIENCE_SECONDS = 0.3
-QUICK_ARMS = 1000
 
 pages = Pages()
 
@@ -34,49 +33,26 @@ async def readout_of(visit: Visit, experiment: Experiment) -> Readout:
     return (await _readout(visit, experiment))[1]
 
 
-def _rows_in_use(visit: Visit) -> list[str]:
-    return visit.request.headers.get("x-rows", "").split()
-
-
-@pages.get("/")
-async def experiment_list(visit: Visit) -> Response:
-    experiments = list(visit.service.catalog.by_id.values())
-    page = await asyncio.to_thread(
-        lambda: Paged(sorted(experiments, key=_order), visit.query, lambda each: each.name)
-    )
-    page.hold(_rows_in_use(visit), lambda each: each.id)
-    deadline, patient = monotonic() + PATIENCE_SECONDS, "x-refresh" in visit.request.headers
-    leads: dict[str, dict[str, Any]] = {}
-    for experiment in sorted(page.items, key=lambda each: len(each.arms)):
-        if patient or (monotonic() < deadline and len(experiment.arms) <= QUICK_ARMS):
-            leads[experiment.name] = _lead(await readout_of(visit, experiment))
-    return await visit.show("list.html", page=page, leads=leads, any_exist=bool(experiments))
-
-
-def _order(experiment: Experiment) -> tuple[bool, int]:
-    return experiment.stopped, -experiment.created_at
-
-
-def _lead(readout: Readout) -> dict[str, Any]:
-    """The little that the list needs, so that it does not hold every experiment's history."""
-    leader = readout.front
-    telling = leader is readout.leader and readout.stage not in ("alone", "faded")
-    chance = readout.summary.prob_best[leader.position] if leader and telling else None
-    return {"stage": readout.stage, "arm": leader, "chance": chance}
-
-
 @pages.get(EXPERIMENT)
 async def results(visit: Visit) -> Response:
     experiment = await visit.experiment()
     findings, readout = await _readout(visit, experiment)
     gaps = await details.gaps(visit.service, experiment.id, readout.periods)
+    database = visit.service.database
+    points = await lift_over_time(database, experiment, visit.service.clock())
+    lift = describe_lift(experiment, points, readout.measure)
+    figures = await asyncio.to_thread(_figures, visit, readout, gaps)
+    if lift and figures["charts"]:
+        figures["charts"]["lift"] = lift.chart
     return await visit.show(
         "results.html",
         experiment=experiment,
         readout=readout,
         unrecorded=await visit.service.unrecorded.read(experiment.id),
         excess=await details.above_the_cap(visit.service, experiment),
-        **await asyncio.to_thread(_figures, visit, readout, gaps),
+        lift=lift,
+        metrics=metric_columns(experiment, await metric_views(database, experiment)),
+        **figures,
         **await _tastes(visit, experiment, findings, readout),
     )
 
@@ -98,8 +74,11 @@ async def _tastes(
 
 
 def _figures(visit: Visit, readout: Readout, gaps: list[tuple[int, int]]) -> dict[str, Any]:
-    page, charted = Paged(readout.ranked, visit.query, searchable), colours(readout)
-    page.hold(_rows_in_use(visit), lambda arm: arm.position)
+    page, charted = (
+        Paged(search(readout.ranked, visit.query, searchable), visit.query),
+        colours(readout),
+    )
+    page.hold(visit.rows_in_use, lambda arm: arm.position)
     return {
         "page": page,
         "colours": charted,

@@ -114,6 +114,26 @@
     plot("rates", traces, timeAxis(spans), y, { annotations: gapLabels(spans) });
   }
 
+  function drawLift({ lift }) {
+    if (!lift) return;
+    const [times, gains, lows, highs] = [0, 1, 2, 3].map((i) => lift.points.map((point) => point[i]));
+    const x = times.map((time) => new Date(time));
+    const accent = style("--accent");
+    const edge = { x, mode: "lines", line: { width: 0, color: accent } };
+    const traces = [
+      { ...edge, y: lows, name: "At least" },
+      { ...edge, y: highs, name: "At most", fill: "tonexty", fillcolor: accent + "30" },
+      { x, y: gains, name: "Estimate", mode: "lines", line: { color: accent } },
+    ];
+    if (x.length === 1) {
+      const error_y = { array: [highs[0] - gains[0]], arrayminus: [gains[0] - lows[0]] };
+      Object.assign(traces[2], { mode: "markers", error_y });
+    }
+    const span = [Math.min(x[0], x.at(-1) - 10000), +x.at(-1) + (x.length === 1) * 10000];
+    const y = { ...ticks(lift.format), rangemode: "tozero", zeroline: true, zerolinecolor: style("--edge") };
+    plot("lifts", traces, timeAxis([span]), y);
+  }
+
   const RETRY = 5000;
   let library, drawn;
 
@@ -133,9 +153,10 @@
     const text = document.getElementById("chart-data").textContent;
     const data = JSON.parse((drawn = text));
     document.getElementById("charts").hidden = !data;
+    document.getElementById("lift-figure").hidden = !data?.lift;
     if (!data?.spans.length) return;
     await (library ??= new Promise(load));
-    for (const chart of [drawBeliefs, drawShares, drawRates]) chart(data);
+    for (const chart of [drawBeliefs, drawShares, drawRates, drawLift]) chart(data);
   }
 
   document.addEventListener("refreshed", () => {

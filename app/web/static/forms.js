@@ -33,7 +33,7 @@
   // Only the chosen kind of reward shows its settings.
   for (const setting of all("[data-kinds]")) {
     const form = setting.closest("form");
-    const show = () => (setting.hidden = !setting.dataset.kinds.split(" ").includes(form.elements.kind.value));
+    const show = () => (setting.hidden = !setting.dataset.kinds.split(" ").includes(form.elements[setting.dataset.of ?? "kind"].value));
     form.addEventListener("change", show);
     addEventListener("pageshow", show); // going back restores the choice, with no change event
     show();

@@ -139,3 +139,34 @@ def test_the_charts_come_after_their_library_has_failed_once(page, api):
     page.clock.fast_forward(6000)
     expect(page.locator("#shares .trace")).to_have_count(2)
     expect(page.locator("#no-charts")).to_be_hidden()
+
+
+def test_a_holdout_and_a_guardrail_from_the_settings_to_the_conclusion(page, api):
+    api.create("earns", ["old", "new", "bad"], policy="uniform")
+    page.goto("/dashboard/experiments/earns/settings")
+    page.get_by_label("Traffic held out").fill("30")
+    page.get_by_label("What the holdout sees").select_option(label="old")
+    page.get_by_text("Add a metric").click()
+    metric = page.get_by_role("group", name="New metric 1")
+    metric.get_by_label("name").fill("refund")
+    metric.get_by_label("above").fill("3")
+    press(page, "Save settings")
+    expect(page.get_by_label("Pause an arm above (%)")).to_have_value("3")
+
+    choices = api.select_many(1200, "earns")
+    traffic.click(api, [choice for choice in choices if choice["arm"] != "old"][::2])
+    traffic.click(api, [choice for choice in choices if choice["arm"] == "bad"], metric="refund")
+    eventually(lambda: api.arms("earns")["bad"]["paused_by"])
+    press(page, "Results", "link")
+    expect(page.locator("#earned")).to_contain_text("more clicks than old; between")
+    lift = api.report("earns")["lift"]
+    assert drawn(page, "lifts", "data[2].y.at(-1)") == pytest.approx(lift["total"])
+    expect(page.locator("#warnings")).to_contain_text("The guardrail on refund paused bad")
+    expect(page.locator("#metrics tr").last).to_contain_text("100.00% past the limit")
+
+    press(page, "Conclude", "link")
+    press(page, "Conclude experiment")
+    expect(page.locator("#verdict h2")).to_contain_text("concluded. Everyone sees new.")
+    assert api.select("earns")["arm"] == "new"
+    press(page, "Reopen experiment")
+    expect(page.locator("#state")).to_have_text("Running")
