@@ -7,24 +7,20 @@ from heapq import nlargest
 from typing import Any, TypeVar
 
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from ..limits import MOST_IN_PAGE_BATCH
 from ..service.access import keyless
 from ..service.access.keyless import KeylessCaller
 from ..service.runtime.service import Service
-from ..service.schemas.calls import ImpressionCall, SelectCall, SlateCall
+from ..service.schemas.calls import ImpressionCall
 from ..service.schemas.errors import Problem
 from ..service.schemas.fields import MIB
 from ..service.schemas.validation import Spec
-from ..service.select.handler import CHOICE_BYTES, Choice, Failure, select_arms
+from ..service.select.choose import read_item, slots_in
+from ..service.select.handler import CHOICE_BYTES, Choice, Failure, Slate, select_arms
 from .errors import as_problem
 
 T = TypeVar("T")
-
-
-class Slate(TypedDict):
-    choices: list[Choice]
 
 
 class ImpressionBatch(Spec):
@@ -44,29 +40,22 @@ async def each(requests: Iterable[Awaitable[T]]) -> list[T | Failure]:
 async def select_for_page(
     service: Service, items: list[Any], caller: KeylessCaller
 ) -> list[Choice | Slate | Failure]:
-    if sum(map(_choices_asked, items)) > MOST_IN_PAGE_BATCH:
+    if sum(map(slots_in, items)) > MOST_IN_PAGE_BATCH:
         raise keyless.needs_key(f"requests: a batch of more than {MOST_IN_PAGE_BATCH} choices")
     room = MIB
 
     async def select(item: Any) -> Choice | Slate:
         nonlocal room
-        call = item if type(item) is SelectCall else SlateCall.from_values(item)
+        call, slots = read_item(item)
         experiment = await service.find(
             lambda: keyless.check_origin(caller, service.catalog.get(call.experiment))
         )
         # Judged before anything is recorded, and so by the largest arms.
-        sizes = nlargest(_choices_asked(item), (arm.size for arm in experiment.arms))
+        sizes = nlargest(slots or 1, (arm.size for arm in experiment.arms))
         if (size := sum(sizes) + len(sizes) * CHOICE_BYTES) > room:
             raise Problem("too_large", "The answer would pass 1 MiB. Ask for fewer arms at a time.")
         room -= size
-        if isinstance(call, SlateCall):
-            return {"choices": await select_arms(service, call, call.slots, caller)}
-        return (await select_arms(service, call, None, caller))[0]
+        choices = await select_arms(service, call, slots, caller)
+        return {"choices": choices} if slots else choices[0]
 
     return await each(map(select, items))
-
-
-def _choices_asked(item: Any) -> int:
-    """One for a request that will be refused."""
-    slots: Any = item.get("slots") if isinstance(item, dict) else 1
-    return int(slots) if slots in range(1, keyless.MOST_SLOTS + 1) else 1

@@ -12,9 +12,9 @@ from ..service.rewards.record import Status
 from ..service.schemas.calls import ImpressionCall, RewardCall, SelectBatch, SelectCall, SlateCall
 from ..service.schemas.errors import Problem
 from ..service.schemas.fields import MIB
-from ..service.select.handler import Choice, Failure, select_arms, select_many
+from ..service.select.handler import Choice, Failure, Slate, select_arms, select_many
 from .access import admit_anyone, is_prefetch
-from .batches import ImpressionBatch, Slate, each, select_for_page
+from .batches import ImpressionBatch, each, select_for_page
 from .call import Caller
 from .endpoint import Endpoints
 from .links import dead_link, token_in

@@ -81,3 +81,14 @@ def test_the_limits_of_a_batch(api, page):
     assert codes(response) == [None] * 17 + ["too_large"] * 3 + [None]
     assert len(response.content) <= 1 << 20
     assert api.total("impressions", "large") == 17
+
+
+def test_a_batch_with_a_key_takes_slates_too(api):
+    api.create(arms=list("abc"))
+    one, slate = {"experiment": "ads"}, {"experiment": "ads", "slots": 5, "exclude": ["c"]}
+    first, both, wrong, last = ok(select(api, one, slate, one | {"slots": 0}, one))["results"]
+    assert sorted(choice["arm"] for choice in both["choices"]) == ["a", "b"]
+    assert wrong["error"]["detail"].startswith("slots")
+    assert [api.reward(choice) for choice in (first, *both["choices"], last)] == ["counted"] * 4
+    refused(select(api, one, one | {"slots": 10_000}), 413, "too_large", "10,000 choices")
+    assert api.total("impressions") == 4

@@ -3,19 +3,20 @@
 import asyncio
 import secrets
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...bandit.arrays import Arms
 from ...bandit.choice import chance_of
+from ...limits import MOST_ARMS
 from ..access import keyless
 from ..access.keyless import KeylessCaller
 from ..experiments.features import Encoded
 from ..experiments.state import EVERY_ARM, Experiment
 from ..runtime.lookup import Lookup
 from ..runtime.service import Service
-from ..schemas.calls import SelectCall
+from ..schemas.calls import SelectCall, SlateCall
 from ..schemas.errors import NotKnownHere, Problem, invalid
 from .draw import (
     UNDRAWN,
@@ -155,16 +156,37 @@ async def pick_when_ready(
             await service.fitter.provide(need.experiment)
 
 
-async def pick_each(service: Service, items: list[Any]) -> list[Pick | Problem]:
-    outcomes: list[Pick | Problem] = []
+def slots_in(item: Any) -> int:
+    """How many choices an item of a batch asks for, before it has been validated."""
+    slots: Any = item.get("slots") if isinstance(item, dict) else 1
+    return int(slots) if isinstance(slots, int | float) and 1 <= slots <= MOST_ARMS else 1
+
+
+def read_item(item: Any) -> tuple[SelectCall, int | None]:
+    """The call that an item of a batch makes, and its slots if it is a slate."""
+    if type(item) is SelectCall:
+        return item, None
+    if isinstance(item, dict) and "slots" in item:
+        return (slate := SlateCall.from_values(item)), slate.slots
+    return SelectCall.from_values(item), None
+
+
+class Picked(NamedTuple):
+    call: SelectCall
+    picks: list[Pick]
+
+
+async def pick_each(service: Service, items: list[Any]) -> list[Picked | Problem]:
+    outcomes: list[Picked | Problem] = []
     lookup, turn_ends = Lookup(service.writer), monotonic() + TURN_SECONDS
     for item in items:
         try:
-            call = item if type(item) is SelectCall else SelectCall.from_values(item)
+            call, slots = read_item(item)
             try:
-                outcomes += pick_now(service, call, None, None)
+                picks = pick_now(service, call, slots, None)
             except (NotKnownHere, NeedsFit):
-                outcomes += await pick_when_ready(service, call, None, None, lookup)
+                picks = await pick_when_ready(service, call, slots, None, lookup)
+            outcomes.append(Picked(call, picks))
         except Problem as problem:
             outcomes.append(problem.with_traceback(None))
         if monotonic() > turn_ends:

@@ -10,6 +10,7 @@ from typing import Any, Literal, NotRequired
 from typing_extensions import TypedDict
 
 from ...bandit.policies.leader import Leader
+from ...limits import MOST_SELECTS
 from ...monitoring import DECISIONS
 from ...store.engine.session import StorageError
 from ...store.queries.aliases import Link, link_visitors
@@ -18,9 +19,9 @@ from ..access.keyless import KeylessCaller
 from ..experiments.state import Experiment
 from ..runtime.lookup import Lookup
 from ..runtime.service import Service
-from ..schemas.calls import SelectCall
+from ..schemas.calls import SelectCall, SlateCall
 from ..schemas.errors import NotKnownHere, Problem, ProblemDocument, unknown_experiment
-from .choose import NeedsFit, pick_each, pick_now, pick_when_ready
+from .choose import NeedsFit, Picked, pick_each, pick_now, pick_when_ready, slots_in
 from .departures import Served
 from .draw import UNDRAWN, Pick, Recorded, rank, release
 from .record import record_decisions
@@ -49,6 +50,10 @@ class Choice(TypedDict):
     exposure: NotRequired[Literal["view"]]
 
 
+class Slate(TypedDict):
+    choices: list[Choice]
+
+
 class Failure(TypedDict):
     error: ProblemDocument
 
@@ -68,7 +73,7 @@ async def select_arms(
         if slots and slots > keyless.MOST_SLOTS:
             _check_size(picks)
         if call.previous_visitor is not None:
-            await _link(service, [(call, first)], give_up_at)
+            await _link(service, [Picked(call, picks)], give_up_at)
         if first.unrecorded:
             return await _serve_unrecorded(service, picks, first.unrecorded, give_up_at)
         patient = first.arm == UNDRAWN
@@ -97,8 +102,10 @@ async def select_arms(
     return choices
 
 
-async def select_many(service: Service, items: list[Any]) -> list[Choice | Failure]:
+async def select_many(service: Service, items: list[Any]) -> list[Choice | Slate | Failure]:
     """In order. All that can be recorded are recorded together, or none is."""
+    if sum(map(slots_in, items)) > MOST_SELECTS:
+        raise Problem("too_large", f"requests: a batch gives at most {MOST_SELECTS:,} choices.")
     named = Counter(item.experiment for item in items if type(item) is SelectCall)
     known = {e: count for name, count in named.items() if (e := service.catalog.get(name))}
     if sum(len(e.arms) * count for e, count in known.items() if e.sequential) > SEQUENTIAL_DRAWS:
@@ -109,12 +116,13 @@ async def select_many(service: Service, items: list[Any]) -> list[Choice | Failu
     await service.trainer.catch_up(known)
     await service.fitter.catch_up(known, len(items))
     outcomes = await pick_each(service, items)
-    picks = [outcome for outcome in outcomes if isinstance(outcome, Pick)]
+    picked = [outcome for outcome in outcomes if isinstance(outcome, Picked)]
+    picks = [pick for outcome in picked for pick in outcome.picks]
     due = [pick for pick in picks if not pick.unrecorded]
     recorded: Sequence[Recorded | None] = ()
     try:
         _check_size(picks)
-        await _link(service, zip(items, outcomes, strict=True), None)
+        await _link(service, picked, None)
         if due:
             recorded = await service.writer.submit(record_decisions, due)
     finally:
@@ -128,28 +136,29 @@ async def select_many(service: Service, items: list[Any]) -> list[Choice | Failu
         ]
         await service.departures.note(served, service.clock())
     results = iter(recorded)
-    answers: list[Choice | Failure] = []
-    for outcome in outcomes:
+
+    def answer(outcome: Picked | Problem) -> Choice | Slate | Failure:
         if isinstance(outcome, Problem):
-            answers.append({"error": outcome.document()})
-        elif outcome.unrecorded:
-            answers.append(
-                _unrecorded(service, outcome.experiment, outcome.arm, outcome.unrecorded)
-            )
-        elif result := next(results):
-            answers.append(_recorded(service, outcome.experiment, result))
-        else:
-            answers.append({"error": unknown_experiment(outcome.experiment.name).document()})
-    return answers
+            return {"error": outcome.document()}
+        choices = []
+        for pick in outcome.picks:
+            if pick.unrecorded:
+                choices.append(_unrecorded(service, pick.experiment, pick.arm, pick.unrecorded))
+            elif result := next(results):
+                choices.append(_recorded(service, pick.experiment, result))
+        if not choices:
+            return {"error": unknown_experiment(outcome.call.experiment).document()}
+        return {"choices": choices} if type(outcome.call) is SlateCall else choices[0]
+
+    return list(map(answer, outcomes))
 
 
-async def _link(
-    service: Service, picked: Iterable[tuple[Any, Pick | Problem]], give_up_at: float | None
-) -> None:
+async def _link(service: Service, picked: Iterable[Picked], give_up_at: float | None) -> None:
     """In a write of its own, ahead of the decisions, which then need only follow the aliases."""
     links = []
-    for call, pick in picked:
-        if isinstance(pick, Pick) and call.previous_visitor not in (None, call.visitor):
+    for call, picks in picked:
+        if call.previous_visitor is not None and call.previous_visitor != call.visitor:
+            pick = picks[0]
             previous = service.signer.visitor(pick.experiment.id, call.previous_visitor)
             links.append(Link(pick.experiment.id, pick.visitor or 0, previous))
     if links:
