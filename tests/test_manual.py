@@ -24,7 +24,7 @@ def test_every_setting_is_documented_and_no_other():
 
 def test_every_command_option_and_endpoint_is_documented():
     wanted = [f"`highdraw {name}" for name in main.commands] + [
-        e.path.replace(":text", "") for e in ENDPOINTS
+        re.sub(r":\w+", "", e.path) for e in ENDPOINTS
     ]
     for command in main.commands.values():
         wanted += [p.opts[0] for p in command.params if p.opts[0].startswith("--")]
@@ -56,6 +56,16 @@ def test_the_readme_and_the_api_page_run(start_server):
     assert [server.api.total("successes", name) for name in ("hello", "banner")] == [1, 0]
     run_shell(*blocks("docs/operations.md", "sh", "The admin key"), server)
     assert f"Bearer {server.key}" != server.api.headers["authorization"]
+
+
+def test_the_pages_on_holdouts_metrics_endings_and_teams_run(start_server):
+    server = start_server()
+    here = f'highdraw() {{ command highdraw "$@" --url {server.url}; }}\n'
+    for page in ("holdout", "metrics", "endings", "teams"):
+        run_shell(here + "".join(blocks(f"docs/{page}.md", "sh")), server)
+    [prompts] = blocks("docs/metrics.md", "python")
+    assert run_shell(f"python - <<'END'\n{prompts}END", server) == "polite\n"
+    assert server.api.arms("prompts")["thorough"]["paused_by"] == "cost"
 
 
 def test_the_context_page_runs(start_server):

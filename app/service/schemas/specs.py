@@ -167,7 +167,8 @@ class Configuration(Changeable):
         metrics = {n: MetricSpec.model_construct(**m) for n, m in stored.get("metrics", {}).items()}
         holdout = stored.get("holdout") and Holdout.model_construct(**stored["holdout"])
         values: dict[str, Any] = stored | {"reward": reward, "metrics": metrics, "holdout": holdout}
-        return cls.model_construct(**values | {"explore": float(stored["explore"])})
+        values["explore"] = float(stored["explore"])
+        return cls.model_construct(**values)
 
     def check_stream(self) -> None:
         simple = ", ".join(name for name, policy in POLICIES.items() if not policy.needs_fit)
