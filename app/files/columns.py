@@ -24,6 +24,7 @@ class Column:
     cell_type: CellType = "text"
     required: bool = False  # The header must have it, and every row must fill it.
     synonyms: tuple[str, ...] = ()  # Guesses, if `name` is absent. Finding two is an error.
+    rarer: tuple[str, ...] = ()  # Guesses that give way to the others.
 
 
 REWARD_COLUMNS = (
@@ -39,11 +40,11 @@ REWARD_COLUMNS = (
 
 OBSERVATION_COLUMNS = (
     Column("id", "id"),
-    Column("arm", synonyms=("ad", "ad name", "creative", "variant")),
+    Column("arm", synonyms=("ad", "ad name", "creative", "variant"), rarer=("ad title",)),
     Column("impressions", "count", synonyms=("impr", "impr.")),
     Column("successes", "credit", synonyms=("clicks", "conversions")),
     Column("value", "number"),
-    Column("at", "time", synonyms=("date", "day", "time", "timestamp")),
+    Column("at", "time", synonyms=("date", "day", "time", "timestamp"), rarer=("time period",)),
 )
 
 

@@ -163,11 +163,11 @@ def position_of(header: Header, column: Column, chosen: Mapping[str, str]) -> in
     if heading:
         found = [] if heading == NO_COLUMN else headed(header, [heading])
     else:
-        found = headed(header, [column.name], chosen.values()) or [
-            at
-            for at in headed(header, column.synonyms, chosen.values())
-            if _fits(header, column, at)
-        ]
+        guesses = (
+            [at for at in headed(header, each, chosen.values()) if _fits(header, column, at)]
+            for each in (column.synonyms, column.rarer)
+        )
+        found = headed(header, [column.name], chosen.values()) or next(filter(None, guesses), [])
     if len(found) > 1:
         found = [at for at in found if names[at] == heading] or found
     if len(found) > 1:

@@ -71,7 +71,7 @@ class Table:
             self._positions = {unguard(name): at for name, at in every_column(self.header).items()}
             columns = [Column(name, columns, required=True) for name in self._positions]
         else:
-            wanted = [name for column in columns for name in (column.name, *column.synonyms)]
+            wanted = [name for c in columns for name in (c.name, *c.synonyms, *c.rarer)]
             self.header = self._find_header([*wanted, *self.chosen.values()])
             self._positions = self._locate(columns, on_header)
         self._columns = [column for column in columns if column.name in self._positions]

@@ -100,7 +100,8 @@ def _notes(table: Table, options: UploadOptions) -> Iterator[str]:
     if table.unchosen:
         yield f"Rows that the option where left out: {table.unchosen:,}."
     for name, heading in table.misfits.items():
-        yield f"The column {quoted(heading)} was ignored, since it cannot be read as {name}."
+        wanted = "dates" if name == "at" else "numbers"
+        yield f"The column {quoted(heading)} was ignored, since it holds no {wanted}."
     if options.at and "at" in table.found:
         yield f"The times under {quoted(table.found['at'])} were used, and not the option at."
 

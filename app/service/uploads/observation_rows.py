@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from itertools import groupby, islice
 from operator import itemgetter
 from typing import IO, Any
+from functools import cached_property
+from unicodedata import normalize
 from zlib import crc32
 
 from ...files import OBSERVATION_COLUMNS, Chunk, Column, FileError, Moment, Table
@@ -78,7 +80,7 @@ class ObservationRows:
 
     def _rows(self, chunk: Chunk) -> Iterator[Row]:
         table = self._table
-        ids, arms = cells.ids(table, chunk), cells.texts(table, chunk, "arm")
+        ids, arms = cells.ids(table, chunk), self._respelled(cells.texts(table, chunk, "arm"))
         impressions, successes, values = (
             cells.amounts(table, chunk, name) for name in ("impressions", "successes", "value")
         )
@@ -98,6 +100,21 @@ class ObservationRows:
         at, days = cells.times(table, chunk, self._at)
         columns = chunk.lines, ids, arms, impressions, successes, values, at, days, contexts, texts
         return map(Row, *columns)
+
+    def _respelled(self, arms: list[Any]) -> list[Any]:
+        """A name in another letter case is that arm's, unless two arms are spelled so."""
+        own = {}
+        for name in set(filter(None, arms)) - self._experiment.positions.keys():
+            if len(alike := self._spellings.get(_caseless(name), ())) == 1:
+                own[name] = alike[0]
+        return [own.get(arm, arm) for arm in arms] if own else arms
+
+    @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        spellings = defaultdict(list)
+        for name in self._experiment.positions:
+            spellings[_caseless(name)].append(name)
+        return spellings
 
     def _set_aside(self, row: Row) -> bool:
         """Totals are skipped. A row that lacks its arm or its time is one if the sums say so."""
@@ -205,6 +222,10 @@ class ObservationRows:
         successes = exact and int(exact + carried)
         given = id, arm or "", impressions, successes, value, at, day, self._replace, context
         return line, SentObservation(*given, True, dated and at is not None, divided, unrounded)
+
+
+def _caseless(name: str) -> str:
+    return normalize("NFKC", name).casefold()
 
 
 def _texts_of(context: dict[str, Any]) -> tuple[str, ...]:

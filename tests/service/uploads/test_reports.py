@@ -16,6 +16,7 @@ FEED, STORY = f"{DAY},a,Feed,700,7,1%", f"{DAY},a,Story,300,5,1.67%"
 # The rows, the options, arm a's impressions and successes, and the lines that are skipped.
 REPORTS = {
     "split": ([SPLIT, FEED, f"{DAY},b,Feed,5,1,20%", STORY], {}, (1000, 12), []),
+    "another case": ([SPLIT, FEED, STORY.replace(",a,", ",A,")], {}, (1000, 12), []),
     "split equally": ([SPLIT, FEED, FEED.replace("Feed", "Story")], {}, (1400, 14), []),
     "repeated": ([SPLIT, FEED, STORY, FEED.replace("Feed", "feed")], {}, (1000, 12), []),
     "split by an id": (
@@ -77,7 +78,7 @@ REPORTS = {
             "",
             '"© Ads Inc. "',
         ],
-        {"columns": "at:TimePeriod,arm:AdTitle"},
+        {},
         (9, 1),
         [6],
     ),
