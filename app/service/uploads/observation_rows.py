@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import groupby, islice
 from operator import itemgetter
 from typing import IO, Any
-from functools import cached_property
 from unicodedata import normalize
 from zlib import crc32
 
@@ -105,7 +105,7 @@ class ObservationRows:
         """A name in another letter case is that arm's, unless two arms are spelled so."""
         own = {}
         for name in set(filter(None, arms)) - self._experiment.positions.keys():
-            if len(alike := self._spellings.get(_caseless(name), ())) == 1:
+            if len(alike := self._spellings.get(_caseless(name), [])) == 1:
                 own[name] = alike[0]
         return [own.get(arm, arm) for arm in arms] if own else arms
 
