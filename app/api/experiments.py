@@ -1,6 +1,5 @@
 """Managing experiments and their arms, and reading their results."""
 
-import asyncio
 from typing import Annotated, Any
 from urllib.parse import urlencode
 
@@ -11,7 +10,7 @@ from typing_extensions import TypedDict
 
 from ..service.experiments import editing, views
 from ..service.experiments.views import ArmView, ExperimentList, ExperimentView
-from ..service.results.reports import HistoryView, Report, report_view
+from ..service.results.reports import HistoryView, Report
 from ..service.schemas.fields import MIB
 from ..service.schemas.specs import (
     ArmPatch,
@@ -75,7 +74,7 @@ async def list_experiments(call: Caller, query: Annotated[Page, Query()]) -> Exp
 @endpoints.add("GET", "/experiments/{name}", "read")
 async def read_experiment(call: Caller, name: NameInPath) -> ExperimentView:
     """Read an experiment, with its arms and their counts."""
-    return views.experiment_view(await call.service.experiment(name))
+    return views.experiment_view(await call.service.experiment(name), every_arm=True)
 
 
 @endpoints.add("PATCH", "/experiments/{name}", "edit", examples={"Explore": {"explore": 0.05}})
@@ -112,7 +111,7 @@ async def put_experiment(
     if query.dry_run:
         listed = ((e.kind, e.text, e.before, e.after) for e in draft.entries)
         return {"changes": [Change(kind=k, text=t, before=b, after=a) for k, t, b, a in listed]}
-    view = views.experiment_view(call.service.catalog.named(name))
+    view = views.experiment_view(editing.saved(call.service, draft))
     return Response(to_json(view), 201, media_type="application/json") if draft.is_new else view  # type: ignore[return-value]
 
 
@@ -161,8 +160,7 @@ async def report(call: Caller, name: NameInPath, query: Annotated[ReportQuery, Q
     experiment = await call.service.experiment(name)
     findings = await call.service.reports.findings(experiment)
     unrecorded = await call.service.unrecorded.read(experiment.id)
-    beside = await call.service.reports.beside(experiment)
-    view = await asyncio.to_thread(report_view, experiment, findings, beside, unrecorded)
+    view = await call.service.reports.view(experiment, findings, unrecorded)
     if query.by is not None:
         view["segments"] = await call.service.reports.segments(experiment, findings, query.by)
     return view

@@ -16,6 +16,7 @@ from .periods import EXTRA_TOTAL, INNER_EFFECTS, LOST_TRIALS, Evidence, Periods
 
 MOVED = 0.1
 PARTS_AT_ONCE = 48
+CELLS_AT_ONCE = 250_000
 
 
 class Merge(NamedTuple):
@@ -28,7 +29,7 @@ class Merge(NamedTuple):
 
 def most_periods(arms: int) -> int:
     """An experiment with more periods than this is due for `plan_merges`."""
-    return max(24, min(48, 250_000 // arms))
+    return max(24, min(48, CELLS_AT_ONCE // arms))
 
 
 def plan_merges(evidence: Evidence) -> list[Merge]:
@@ -42,6 +43,20 @@ def plan_merges(evidence: Evidence) -> list[Merge]:
     answered = answered_periods(evidence.inputs(), periods.ends - periods.starts)
     spans = _neighbours_to_merge(sizes, most_periods(arms) * 5 // 6, int(np.median(answered)))
     return merges_of(evidence, spans)
+
+
+def is_crowded(periods: int, arms: int) -> bool:
+    """Whether the periods are too many to be read together, as after an upload of a long past."""
+    return periods > 2 * most_periods(arms) and periods * arms > CELLS_AT_ONCE
+
+
+def plan_thinning(sizes: Floats, arms: int) -> list[slice]:
+    """Merges of crowded periods, planned from their sizes alone. Each is small enough to read."""
+    spans = _neighbours_to_merge(sizes, most_periods(arms), 0)
+    starts = (
+        (i, span.stop) for span in spans for i in range(span.start, span.stop - 1, PARTS_AT_ONCE)
+    )
+    return [slice(start, min(start + PARTS_AT_ONCE, stop)) for start, stop in starts]
 
 
 def has_moved(hits: Floats, hits_when_corrected: Floats) -> Flags:

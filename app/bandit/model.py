@@ -21,6 +21,7 @@ class Model:
     beta: Floats
     own_prior: Flags  # whether the user chose this arm's alpha and beta
     textbook: bool = False  # whether reports keep to these priors, or learn the default one
+    retired: int = 0  # how many of the arms will never be served again
 
     @classmethod
     def plain(cls, kind: "Kind", arms: int) -> Self:

@@ -98,6 +98,7 @@ experiments = Table(
     Column("linked", Boolean),  # whether it has any aliases, which spares the others a lookup
 )
 
+IS_LIVE = text("state <> 'retired'")
 arms = Table(
     "arms",
     metadata,
@@ -116,6 +117,7 @@ arms = Table(
     Column("tags", Text),  # JSON
     Column("guardrails", Text),  # JSON: by metric, when its guardrail last paused the arm
     Index("ix_arms_name", "experiment", "name", unique=True),
+    Index("ix_arms_live", "experiment", sqlite_where=IS_LIVE, postgresql_where=IS_LIVE),
 )
 
 decisions = _of_experiment(
@@ -281,7 +283,7 @@ metric_cells = _of_experiment("metric_cells", *_cells(Column("metric", Integer, 
 merged = _of_experiment(
     "merged",
     Column("period", BigInteger, primary_key=True),
-    Column("corrections", LargeBinary, nullable=False),  # float64, three for each arm
+    Column("corrections", LargeBinary, nullable=False),  # see queries/periods.py
     # The period's revision and hits when they were worked out.
     Column("revision", BigInteger, nullable=False, server_default="0"),
     Column("hits", BigInteger, nullable=False, server_default="0"),

@@ -66,6 +66,10 @@ def _make_room_for_context() -> None:
     for column in _optional(**described):
         op.add_column("decisions", column)
     op.add_column("observations", sa.Column("context", sa.LargeBinary()))
+    live = sa.text("state <> 'retired'")
+    op.create_index(
+        "ix_arms_live", "arms", ["experiment"], sqlite_where=live, postgresql_where=live
+    )
     op.create_index("ix_observations_at", "observations", ["experiment", "at"])
     for name in ("targeted", "forced"):
         op.add_column("counters", sa.Column(name, big, nullable=False, server_default="0"))

@@ -38,7 +38,7 @@ class Auto(Policy):
 
     def __init__(self, model: Model, counts: Counts, fit: Fit | None = None) -> None:
         learned, trials, pending, extra_variance = update(model, counts, fit)
-        kind, shape, arms = model.kind, counts.hits.shape, len(model.alpha)
+        kind, shape, arms = model.kind, counts.hits.shape, max(len(model.alpha) - model.retired, 1)
         size = learned.prior_size + trials
         ahead = np.minimum(HORIZON_PRIORS * arms * learned.usual_size, HORIZON_DECISIONS)
         # Each arm can count on less of the horizon the more rivals it has.

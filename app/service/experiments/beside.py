@@ -15,11 +15,12 @@ class BesideTheReward:
         self._changes: list[Change] = []
         self._groupings: dict[Experiment, Grouping] = {}
 
-    def add_impression(self, experiment: Experiment, decision: Decision) -> None:
+    def add_impression(self, experiment: Experiment, decision: Decision, count: int = 1) -> None:
+        """A `count` of -1 takes it back."""
         if decision.metrics:
             cell = decision.experiment, decision.period, decision.arm
-            self._metrics.add_impression(*cell, decision.metrics)
-        self._change(experiment, decision, 1)
+            self._metrics.add_impression(*cell, decision.metrics, count)
+        self._change(experiment, decision, count)
 
     def replace_earned(
         self,

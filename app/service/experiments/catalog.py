@@ -7,7 +7,7 @@ from typing import Self
 
 from ...quoting import quoted
 from ...store.engine.change_feed import Updates
-from ...store.rows import Arm, ExperimentRow
+from ...store.rows import NO_STATUS, Arm, ExperimentRow
 from ..access.keys import Keyring
 from ..schemas.errors import Problem, unknown_experiment
 from ..schemas.specs import State
@@ -64,6 +64,11 @@ class Catalog:
     def install(self, updates: Updates) -> set[Experiment]:
         """Returns the experiments whose counts or model changed."""
         counted = set()
+        if updates.existing is not None:
+            gone = self.by_id.keys() - updates.existing
+            self._install_experiments(
+                [ExperimentRow(id, None, {}, 0, [], NO_STATUS) for id in gone]
+            )
         if updates.experiments:
             self._install_experiments(updates.experiments)
         if updates.arms:

@@ -30,17 +30,26 @@ T = TypeVar("T")
 
 
 async def create_experiment(service: Service, spec: ExperimentSpec) -> Experiment:
-    def create(transaction: Transaction) -> None:
+    def create(transaction: Transaction) -> Draft:
         arms = [(arm.name, arm) for arm in spec.arms]
         draft = Draft.create(transaction, new_id, spec.name, service.author, spec, arms)
         if definitions.find_experiment(transaction, spec.name):
             raise Problem("name_taken", f"name: {quoted(spec.name)} is taken. Choose another.")
         draft.save()
+        return draft
 
     service.catalog.check_name(spec.name)
     with _new_id(service) as new_id:
-        await service.writer.run(create)
-    return service.catalog.named(spec.name)
+        return saved(service, await service.writer.run(create))
+
+
+def saved(service: Service, draft: Draft) -> Experiment:
+    """It may have been deleted in the same group of writes."""
+    if experiment := service.catalog.with_id(draft.id):
+        return experiment
+    if draft.is_new:
+        return draft.as_created()
+    raise unknown_experiment(draft.name)
 
 
 async def put_experiment(
@@ -133,14 +142,12 @@ async def change_arm(
 
 
 async def edit(service: Service, name: str, job: Callable[[Draft], T]) -> tuple[Experiment, T]:
-    def run(transaction: Transaction) -> tuple[int, T]:
+    def run(transaction: Transaction) -> tuple[Draft, T]:
         draft = Draft.open(transaction, name, service.author)
         result = job(draft)
         draft.save()
-        return draft.id, result
+        return draft, result
 
     service.catalog.check_name(name)
-    id, result = await service.writer.run(run)
-    if (experiment := service.catalog.with_id(id)) is None:  # deleted in the same group
-        raise unknown_experiment(name)
-    return experiment, result
+    draft, result = await service.writer.run(run)
+    return saved(service, draft), result

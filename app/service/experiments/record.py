@@ -21,6 +21,7 @@ from ..activity.entries import as_json
 from ..schemas.errors import Problem, invalid, unknown_arm, unknown_experiment
 from ..schemas.specs import ArmFields, Configuration
 from . import metrics
+from .state import Experiment
 from .views import arm_settings, settings_view
 
 MOST_NAMES = 128  # of features, past and present, all of which a fit reads
@@ -195,6 +196,14 @@ class Draft:
             total, live = self._count_arms()
             self._counted = total, live + more
         self._arms[arm.name] = self._changed_arms[arm.name] = arm
+
+    def as_created(self) -> Experiment:
+        """For the answer, should it be deleted before memory has heard of it."""
+        settings = self.config.model_dump()
+        row = self._stored._replace(settings=settings, layouts=self._layouts, status=self.status)
+        experiment = Experiment(row, self.name)
+        experiment.install_arms(self._changed_arms.values())
+        return experiment
 
     def check(self) -> None:
         if self._counted and self._counted[1] > MOST_ARMS:

@@ -10,6 +10,7 @@ from ...bandit.kinds import kind_of
 from ...bandit.model import Model
 from ...bandit.policies import POLICIES
 from ...bandit.policies.leader import Leader
+from ...bandit.subset import Subset
 from ...clock import NEVER, SECOND
 from ...files.header import fold
 from ...quoting import quoted
@@ -24,6 +25,9 @@ from .metrics import CLICK, counts_clicks, measures_of
 from .targeting import Targeting
 
 EVERY_ARM = slice(None)
+# Only so many retired arms, the last to have been added, take part in fits and reports.
+TRACKED_RETIRED = 1000
+NO_ARMS = Subset(np.zeros(0, np.int64), 0)
 NO_FEATURES = Encoder(0, {}, [])
 
 
@@ -34,6 +38,7 @@ class Experiment:
         self.arms: list[Arm] = []
         self.positions: dict[str, int] = {}
         self.model, self.counts = Model.plain(self.kind, 0), Counts.zeros(0)
+        self.tracked, self._retired, self.live_arms = NO_ARMS, np.zeros(0, dtype=bool), 0
         self.version = 0  # grows with every change to the definition or the counts
         self.edits = 0
         self.learner = Learner()
@@ -111,18 +116,30 @@ class Experiment:
         return self._metric_numbers[name]
 
     def install_arms(self, arms: Iterable[Arm]) -> None:
-        for arm in sorted(arms, key=lambda arm: arm.position):
+        changed = sorted(arms, key=lambda arm: arm.position)
+        for arm in changed:
             self.arms[arm.position : arm.position + 1] = [arm]
             self.positions[arm.name] = arm.position
-        model = Model.plain(self.kind, len(self.arms))
-        for arm in self.arms:
-            if arm.prior:
-                at = arm.position
-                model.alpha[at], model.beta[at] = arm.prior["alpha"], arm.prior["beta"]
-                model.own_prior[at] = True
+        old, model = self.model, Model.plain(self.kind, len(self.arms))
+        retired, known = np.zeros(len(self.arms), dtype=bool), slice(len(old.alpha))
+        model.alpha[known], model.beta[known] = old.alpha, old.beta
+        model.own_prior[known], retired[known] = old.own_prior, self._retired
+        for arm in changed:
+            at, prior = arm.position, arm.prior or {"alpha": 1, "beta": 1}
+            model.alpha[at], model.beta[at] = prior["alpha"], prior["beta"]
+            model.own_prior[at], retired[at] = bool(arm.prior), arm.state == "retired"
+        self._retired, model.retired = retired, int(retired.sum())
+        self.live_arms = len(self.arms) - model.retired
+        tracked = ~retired
+        tracked[np.flatnonzero(retired)[-TRACKED_RETIRED:]] = True
+        self.tracked = Subset(np.flatnonzero(tracked), len(self.arms))
         self.model, self.counts = model, self.copy_counts()
-        self.tagged = any(arm.tags for arm in self.arms)
+        self.tagged = any(arm.tags for arm in self.tracked_arms)
         self._note_edit()
+
+    @property
+    def tracked_arms(self) -> list[Arm]:
+        return [self.arms[position] for position in self.tracked.positions.tolist()]
 
     def install_counter(self, row: CounterRow) -> None:
         counts, arm, totals = self.counts, row.arm, row.totals
@@ -149,10 +166,11 @@ class Experiment:
         self._servable_from = self._servable_until = 0
         policy = POLICIES[self.config.policy]
         self.model.textbook = policy.textbook
-        policy = Leader if self.stopped else policy
         by_model = policy.uses_context and (self.config.features or self.is_targeted or self.tagged)
-        described = Described(self.encoder.names, self.tags) if by_model else None
-        self.learner.restart(policy, self.model, self.counts, described)
+        if self.stopped:
+            policy, by_model = Leader, self.ended and self.personalises and self.default_arm is None
+        described = Described(self.encoder.names, self.tags, not self.ended) if by_model else None
+        self.learner.restart(policy, self.model, self.counts, self.tracked, described)
 
     def copy_counts(self) -> Counts:
         copy = Counts.zeros(len(self.arms))
@@ -164,10 +182,11 @@ class Experiment:
     def servable(self, now: int) -> Arms:
         """The arms that can be served now: EVERY_ARM, or their positions. Sets `lineup` too."""
         if not self._servable_from <= now < self._servable_until:
-            edges = [t for arm in self.arms for t in (arm.starts_at, arm.ends_at) if t is not None]
+            arms = self.tracked_arms
+            edges = [t for arm in arms for t in (arm.starts_at, arm.ends_at) if t is not None]
             self._servable_from = max((t for t in edges if t <= now), default=-NEVER)
             self._servable_until = min((t for t in edges if t > now), default=NEVER)
-            live = [arm.position for arm in self.arms if self._serves(arm, now)]
+            live = [arm.position for arm in arms if self._serves(arm, now)]
             self._servable, self.lineup = EVERY_ARM, Lineup(self.id, len(self.arms))
             if len(live) < len(self.arms):
                 self._servable = np.array(live, np.int64)
@@ -184,7 +203,8 @@ class Experiment:
             now = self.status.conclusion.at
         elif not self.ended and isinstance(self.servable(now), slice):
             return np.full(len(self.arms), np.inf)
-        return np.array([arm.served_until(now) for arm in self.arms], dtype=float)
+        until = np.array([arm.served_until(now) for arm in self.tracked_arms], dtype=float)
+        return self.tracked.spread(until, -np.inf)
 
     def position_of(self, name: str, field: str) -> int:
         if name not in self.positions:

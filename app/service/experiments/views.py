@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from math import isfinite
 from typing import TYPE_CHECKING, Any, Literal, NotRequired, cast
 
+import numpy as np
 from typing_extensions import TypedDict
 
 from ...bandit.kinds import TALLIES
+from ...bandit.subset import Subset
 from ...clock import to_text
 from ...store.rows import Arm, Conclusion
 from ..schemas.specs import (
@@ -150,14 +152,17 @@ def conclusion_view(conclusion: Conclusion, arms: Sequence[Arm]) -> dict[str, An
 
 
 def arm_views(experiment: Experiment, arms: Sequence[Arm]) -> list[ArmView]:
-    kind, model, counts = experiment.kind, experiment.model, experiment.counts
+    # With the tracked arms, since a Gaussian arm's posterior can draw on the noise of others.
+    wanted = np.array([arm.position for arm in arms], np.int64)
+    positions = np.union1d(experiment.tracked.positions, wanted)
+    among, kind = Subset(positions, len(experiment.arms)), experiment.kind
+    model, counts = among.model(experiment.model), among.counts(experiment.counts)
     belief = kind.posterior(model, counts)
     arrays = counts.impressions, counts.hits, kind.totals(counts), belief.mean, belief.sd
     impressions, hits, totals, means, sds = (array.tolist() for array in arrays)
     parameters = {name: array.tolist() for name, array in kind.parameters(model, counts).items()}
     views = []
-    for arm in arms:
-        i = arm.position
+    for arm, i in zip(arms, among.places(wanted).tolist(), strict=True):
         view: dict[str, Any] = {
             **arm_settings(arm),
             "paused_by": arm.paused_by,
@@ -185,8 +190,9 @@ def overview(experiment: Experiment) -> Overview:
     )
 
 
-def experiment_view(experiment: Experiment) -> ExperimentView:
-    return {**overview(experiment), "arms": arm_views(experiment, experiment.arms)}
+def experiment_view(experiment: Experiment, *, every_arm: bool = False) -> ExperimentView:
+    arms = experiment.arms if every_arm else experiment.tracked_arms
+    return {**overview(experiment), "arms": arm_views(experiment, arms)}
 
 
 def page_of(catalog: Catalog, page: Page) -> tuple[list[Experiment], str | None]:

@@ -15,6 +15,7 @@ from ...bandit.context.sample import Tags
 from ...bandit.context.summary import Predictions
 from ...bandit.periods import Evidence
 from ...bandit.policies.leader import Leader
+from ...bandit.subset import Subset
 from ...store.engine.session import StorageError
 from ..experiments.state import Experiment
 from .learner import Fitted
@@ -92,6 +93,7 @@ class Fitter:
 
     async def _fit(self, experiment: Experiment) -> None:
         learner, edits, version = experiment.learner, experiment.edits, experiment.version
+        tracked, hits = experiment.tracked, experiment.counts.hits.sum()
         try:
             evidence = await self._period_cache.evidence(experiment, exact=experiment.stopped)
             if edits != experiment.edits or not learner.policy.needs_fit:
@@ -99,8 +101,8 @@ class Fitter:
             work = partial(learner.policy.fit, evidence)
             if experiment.stopped and experiment.is_targeted:
                 tags, model = experiment.tags, await self._trainer.current(experiment)
-                work = partial(_rank_by_model, evidence, model, tags)
-            fitted = await asyncio.to_thread(_timed_fit, work, evidence, version)
+                work = partial(_rank_by_model, evidence, model, tags, tracked)
+            fitted = await asyncio.to_thread(_timed_fit, work, version, hits)
             if edits == experiment.edits:
                 learner.install(fitted)
                 if version != experiment.version:
@@ -119,12 +121,16 @@ def _staleness(experiment: Experiment) -> float:
     return (experiment.version - fitted.version) / sqrt(1 + fitted.hits)
 
 
-def _rank_by_model(evidence: Evidence, model: ContextModel | None, tags: Tags) -> Floats:
-    return Leader.fit(evidence, Predictions(model, tags).arms() if model else None)
+def _rank_by_model(
+    evidence: Evidence, model: ContextModel | None, tags: Tags, tracked: Subset
+) -> Floats:
+    return Leader.fit(
+        evidence, tracked.estimates(Predictions(model, tags).arms()) if model else None
+    )
 
 
-def _timed_fit(work: Callable[[], Any], evidence: Evidence, version: int) -> Fitted:
+def _timed_fit(work: Callable[[], Any], version: int, hits: float) -> Fitted:
     started = thread_time()
     result = work()
     seconds = thread_time() - started + READ_SECONDS
-    return Fitted(result, version, evidence.counts.hits.sum(), seconds)
+    return Fitted(result, version, hits, seconds)

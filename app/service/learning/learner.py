@@ -11,6 +11,7 @@ from ...bandit.context.sample import Tags
 from ...bandit.context.sampler import ContextSampler
 from ...bandit.model import Model
 from ...bandit.policies import Policy
+from ...bandit.subset import Subset, SubsetSampler
 from ...store.queries.models import StoredModel
 
 # A sampler that rests on a fit is slower to build, so it lasts until the hits grow by this share.
@@ -31,6 +32,7 @@ class Described(NamedTuple):
 
     features: Sequence[str]
     tags: Tags
+    explores: bool
 
 
 class Learner:
@@ -41,6 +43,7 @@ class Learner:
 
     __slots__ = (
         *("_counts", "_hits_left", "_impressions_left", "_model", "_pending", "_sampler"),
+        "_tracked",
         *("described", "draws", "fitted", "context_model", "in_use", "policy", "seed"),
     )
 
@@ -52,14 +55,19 @@ class Learner:
         self.draws = 0
 
     def restart(
-        self, policy: type[Policy], model: Model, counts: Counts, described: Described | None
+        self,
+        policy: type[Policy],
+        model: Model,
+        counts: Counts,
+        tracked: Subset,
+        described: Described | None,
     ) -> None:
         """After an edit, which the last fit knows nothing of.
 
         If `described`, the contextual model serves in the policy's place once there is one.
         """
         self.described = described
-        self.policy, self._model, self._counts = policy, model, counts
+        self.policy, self._model, self._counts, self._tracked = policy, model, counts, tracked
         self.fitted = self.fitted._replace(result=None)
         self.in_use = False
         self._sampler: Sampler | None = None
@@ -85,7 +93,11 @@ class Learner:
         if self.policy.needs_fit:
             self._impressions_left = max(20, 2 * GROWTH * self._counts.impressions.sum())
             self._hits_left = GROWTH * self._counts.hits.sum()
-        return self.policy(self._model, self._counts, self.fitted.result)
+        tracked, fit = self._tracked, self.fitted.result
+        if tracked.is_whole:
+            return self.policy(self._model, self._counts, fit)
+        sampler = self.policy(tracked.model(self._model), tracked.counts(self._counts), fit)
+        return SubsetSampler(sampler, tracked)
 
     def install(self, fitted: Fitted) -> None:
         self.fitted, self._sampler, self.in_use = fitted, None, True

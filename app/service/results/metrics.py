@@ -6,6 +6,7 @@ import numpy as np
 
 from ...bandit.arrays import Counts, ratio
 from ...bandit.model import Kind, Model
+from ...bandit.subset import Subset
 from ...store.engine.database import Database
 from ...store.engine.session import Session
 from ...store.queries.metrics import read_metrics
@@ -20,15 +21,20 @@ class MetricView(Tallies):
     interval: tuple[float, float] | None
 
 
-async def metric_views(database: Database, experiment: Experiment) -> dict[str, list[MetricView]]:
-    """By metric and arm."""
+async def metric_views(
+    database: Database, experiment: Experiment, wanted: Subset
+) -> dict[str, list[MetricView]]:
+    """By metric, and by place among the `wanted` arms."""
     measures, arms = experiment.measures[1:], len(experiment.arms)
 
     def read(session: Session) -> dict[str, list[MetricView]]:
         found = zip(
             measures, read_metrics(session, experiment.id, len(measures), arms), strict=True
         )
-        return {measure.name or "": _views(measure.kind, counts) for measure, counts in found}
+        return {
+            measure.name or "": _views(measure.kind, wanted.counts(counts))
+            for measure, counts in found
+        }
 
     return await database.read(read) if measures else {}
 

@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import replace
 from functools import partial
+from time import monotonic
 from typing import Any, NamedTuple, NotRequired
 
 import numpy as np
@@ -13,6 +14,7 @@ from ...bandit.analysis.finality import Finality
 from ...bandit.analysis.report import Summary, contenders, summarise
 from ...bandit.analysis.winner import wins_on_estimates
 from ...bandit.arrays import HITS, IMPRESSIONS, TOTAL, Floats
+from ...bandit.context.model import ContextModel
 from ...bandit.context.summary import Estimates, Predictions
 from ...bandit.periods import Evidence
 from ...clock import NEVER, Clock, to_text
@@ -20,15 +22,19 @@ from ...quoting import quoted
 from ...store.engine.database import Database
 from ...store.queries.labels import find_labels
 from ...store.queries.periods import read_late_cells
+from ...store.rows import Arm
 from ..experiments.state import Experiment
 from ..experiments.views import Tallies, Winner, known
 from ..learning.period_cache import PeriodCache
 from ..learning.trainer import Trainer
 from ..schemas.errors import invalid
 from ..schemas.specs import ArmState
+from .findings import Findings, Tracked
 from .lift import LiftAt, LiftView, current_lift, lift_over_time
 from .metrics import MetricView, metric_views
 from .segments import FeatureGain, Segments, SegmentView, gains, segment_views
+
+__all__ = ["Findings", "HistoryView", "Report", "Reports"]
 
 CACHED_ARMS = 50_000
 
@@ -94,18 +100,11 @@ class HistoryView(TypedDict):
     lift: list[LiftAt]
 
 
-class Findings(NamedTuple):
-    evidence: Evidence
-    summary: Summary
-    features: list[FeatureGain]
-    predictions: Predictions | None
-
-
 class Beside(NamedTuple):
     """What a report gives beside the reward's own figures."""
 
     lift: LiftView | None
-    metrics: dict[str, list[MetricView]]  # by name and arm
+    metrics: dict[str, list[MetricView]]  # by name and tracked arm
 
 
 class _Entry(NamedTuple):
@@ -115,25 +114,56 @@ class _Entry(NamedTuple):
     predictions: Predictions | None
 
 
+class _Latest(NamedTuple):
+    experiment: Experiment
+    begun: float
+    findings: Findings
+    finality: Finality
+    served_until: Floats
+
+
 class Reports:
     def __init__(
         self, database: Database, period_cache: PeriodCache, trainer: Trainer, clock: Clock
     ) -> None:
         self._database, self._period_cache = database, period_cache
         self._trainer, self._clock = trainer, clock
-        self._one_at_a_time = asyncio.Lock()  # more threads would only crowd out the event loop
+        # More threads would only crowd out the event loop, and each would hold its own arrays.
+        self._one_at_a_time, self._one_view_at_a_time = asyncio.Lock(), asyncio.Lock()
+        self._latest: _Latest | None = None
         self._cache: LRUCache[int, _Entry] = LRUCache(CACHED_ARMS, getsizeof=_size)
         self._settled: LRUCache[object, Estimates | None] = LRUCache(100)
 
     async def findings(self, experiment: Experiment) -> Findings:
+        """Callers who wait together share the first findings that are begun after they asked."""
+        asked = monotonic()
         by_model = experiment.is_targeted or experiment.config.features
         model = await self._trainer.current(experiment) if by_model else None
+        async with self._one_at_a_time:
+            latest = self._latest
+            if not (latest and latest.experiment is experiment and latest.begun > asked):
+                latest = self._latest = await self._find(experiment, model)
+        _, _, findings, finality, served_until = latest
+        arms, evidence, summary = findings.tracked
+        if not summary.modelled or summary.winner is None:
+            return findings
+        until = contenders(served_until, summary.tried)
+        final = await self._holds_when_settled(
+            experiment, findings.tracked, summary.winner, until, finality
+        )
+        return replace(
+            findings, tracked=Tracked(arms, evidence, replace(summary, provisional=not final))
+        )
+
+    async def _find(self, experiment: Experiment, model: ContextModel | None) -> _Latest:
+        begun = monotonic()
         now, version, window = self._clock(), experiment.version, experiment.window
-        served_until, tags = experiment.served_until(now), experiment.tags
+        every_until, tags = experiment.served_until(now), experiment.tags if model else []
+        arms, whole = experiment.tracked, (experiment.model, experiment.copy_counts())
         evidence = await self._period_cache.evidence(experiment, exact=True)
-        finality = Finality(now, window)
+        served_until, finality = arms.take(every_until), Finality(now, window)
         if experiment.config.sticky:
-            read = partial(read_late_cells, experiment=experiment.id, arms=len(served_until))
+            read = partial(read_late_cells, experiment=experiment.id, arms=arms)
             late = await self._database.read(read)
             finality = Finality(
                 now, window, late.take(late.times < NEVER), late.take(late.times == NEVER)
@@ -142,23 +172,30 @@ class Reports:
 
         def work_out() -> _Entry:
             predictions = Predictions(model, tags) if model else None
-            modelled = predictions.arms() if predictions and experiment.is_targeted else None
+            modelled = (
+                arms.estimates(predictions.arms())
+                if predictions and experiment.is_targeted
+                else None
+            )
             summary = summarise(evidence, served_until, finality, modelled)
-            features = gains(experiment, predictions, served_until == np.inf)
+            features = gains(experiment, predictions, every_until == np.inf)
             return _Entry(basis, summary, features, predictions)
 
-        async with self._one_at_a_time:
-            entry = self._cache.get(experiment.id)
-            if entry is None or entry.basis != basis:
-                entry = self._cache[experiment.id] = await asyncio.to_thread(work_out)
-        summary = entry.summary
-        if summary.modelled and summary.winner is not None:
-            until = contenders(served_until, summary.tried)
-            final = await self._holds_when_settled(
-                experiment, evidence, summary.winner, until, finality
-            )
-            summary = replace(summary, provisional=not final)
-        return Findings(evidence, summary, entry.features, entry.predictions)
+        entry = self._cache.get(experiment.id)
+        if entry is None or entry.basis != basis:
+            entry = self._cache[experiment.id] = await asyncio.to_thread(work_out)
+        tracked = Tracked(arms, evidence, entry.summary)
+        findings = Findings(tracked, *whole, entry.features, entry.predictions)
+        return _Latest(experiment, begun, findings, finality, served_until)
+
+    async def view(
+        self, experiment: Experiment, findings: Findings, unrecorded: dict[str, int]
+    ) -> Report:
+        async with self._one_view_at_a_time:
+            lift = await current_lift(self._database, experiment)
+            metrics = await metric_views(self._database, experiment, findings.tracked.arms)
+            beside = Beside(lift, metrics)
+            return await asyncio.to_thread(report_view, experiment, findings, beside, unrecorded)
 
     async def segments(
         self, experiment: Experiment, findings: Findings, feature: str
@@ -182,13 +219,13 @@ class Reports:
     async def _holds_when_settled(
         self,
         experiment: Experiment,
-        evidence: Evidence,
+        tracked: Tracked,
         winner: int,
         until: Floats,
         finality: Finality,
     ) -> bool:
         """Whether a model's winner wins on the settled log: now and, if sticky, a window ago."""
-        now, window, late, _ = finality
+        (now, window, late, _), (arms, evidence, _) = finality, tracked
         for as_of in (now, now - window) if late else (now,):
             settled = evidence.periods.ends < as_of - window
             if not settled.any():
@@ -196,30 +233,29 @@ class Reports:
             # Fitted again only once the settled part has changed by some hundredths.
             sizes = np.log1p(abs(evidence.periods.cells[settled].sum(axis=0)).sum(axis=0)) // 0.03
             since = late and as_of < now and int((late.times > as_of).sum())
-            key = experiment.id, len(until), as_of < now, sizes.tobytes(), since
+            key = experiment.id, arms.total, as_of < now, sizes.tobytes(), since
             if key not in self._settled:
                 model = await self._trainer.fit(experiment, as_of - window, as_of)
                 predictions = (
-                    Predictions(model, experiment.tags[: len(until)]) if model.rows else None
+                    Predictions(model, experiment.tags[: arms.total]) if model.rows else None
                 )
                 self._settled[key] = (
                     await asyncio.to_thread(predictions.arms) if predictions else None
                 )
             estimates = self._settled[key]
-            if not (estimates and wins_on_estimates(evidence, winner, until, estimates)):
+            if not (
+                estimates and wins_on_estimates(evidence, winner, until, arms.estimates(estimates))
+            ):
                 return False
         return True
 
     async def history(self, experiment: Experiment) -> HistoryView:
-        evidence = await self._period_cache.evidence(experiment, exact=False)
-        periods = await asyncio.to_thread(_periods, experiment, evidence)
         lift = await lift_over_time(self._database, experiment, self._clock())
+        async with self._one_view_at_a_time:
+            arms = experiment.tracked_arms
+            evidence = await self._period_cache.evidence(experiment, exact=False)
+            periods = await asyncio.to_thread(_periods, arms, evidence)
         return {"experiment": experiment.name, "periods": periods, "lift": lift}
-
-    async def beside(self, experiment: Experiment) -> Beside:
-        """Call it after `findings`, so that it knows of no fewer arms."""
-        lift = await current_lift(self._database, experiment)
-        return Beside(lift, await metric_views(self._database, experiment))
 
 
 def _size(entry: _Entry) -> int:
@@ -229,7 +265,8 @@ def _size(entry: _Entry) -> int:
 def report_view(
     experiment: Experiment, findings: Findings, beside: Beside, unrecorded: dict[str, int]
 ) -> Report:
-    (model, counts, _), summary = findings.evidence, findings.summary
+    tracked, (model, counts, _), summary = findings.tracked
+    listed = [experiment.arms[position] for position in tracked.positions.tolist()]
     tallied = counts.impressions, counts.hits, model.kind.totals(counts)
     beliefs = summary.mean, summary.sd, summary.low, summary.high
     rows = np.transpose([*tallied, *beliefs, summary.prob_best, summary.expected_loss]).tolist()
@@ -237,17 +274,17 @@ def report_view(
         {
             "name": arm.name,
             "state": arm.state,
-            "tried": bool(summary.tried[arm.position]),
+            "tried": bool(summary.tried[i]),
             **model.kind.tallies(impressions, hits, total),
             "mean": known(mean),
             "sd": known(sd),
             "interval": None if known(high - low) is None else (low, high),
             "prob_best": known(best),
             "expected_loss": known(loss),
-            "metrics": {name: own[arm.position] for name, own in beside.metrics.items()},
+            "metrics": {name: own[i] for name, own in beside.metrics.items()},
         }
-        for arm, (impressions, hits, total, mean, sd, low, high, best, loss) in zip(
-            experiment.arms, rows, strict=False
+        for i, (arm, (impressions, hits, total, mean, sd, low, high, best, loss)) in enumerate(
+            zip(listed, rows, strict=True)
         )
     ]
     winner: Winner | None = None
@@ -260,7 +297,7 @@ def report_view(
         "last_winner": _recorded_win(experiment),
         "lift": beside.lift,
         "adjusted": bool(summary.adjusted),
-        "impressions": int(counts.impressions.sum()),
+        "impressions": int(findings.counts.impressions.sum()),
         "unrecorded": unrecorded,
         "arms": arms,
         "features": findings.features,
@@ -274,7 +311,7 @@ def _recorded_win(experiment: Experiment) -> RecordedWin | None:
     return {"arm": name, "provisional": win.provisional, "at": to_text(win.at)}
 
 
-def _periods(experiment: Experiment, evidence: Evidence) -> list[PeriodView]:
+def _periods(tracked: list[Arm], evidence: Evidence) -> list[PeriodView]:
     kind, periods = evidence.model.kind, evidence.periods
     views: list[PeriodView] = []
     for start, end, cells in zip(periods.starts, periods.ends, periods.cells, strict=True):
@@ -284,7 +321,7 @@ def _periods(experiment: Experiment, evidence: Evidence) -> list[PeriodView]:
                 **kind.tallies(cell[IMPRESSIONS], cell[HITS], cell[TOTAL]),
                 "total": cell[TOTAL],
             }
-            for arm, cell in zip(experiment.arms, cells.tolist(), strict=False)
+            for arm, cell in zip(tracked, cells.tolist(), strict=True)
             if cell[IMPRESSIONS]
         ]
         views.append({"start": to_text(int(start)), "end": to_text(int(end)), "arms": arms})

@@ -1,5 +1,6 @@
 """The parts that make up one worker's service."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from copy import copy
 from functools import lru_cache
@@ -47,6 +48,7 @@ class Service:
         self.reports = Reports(database, self.period_cache, self.trainer, clock)
         changes = Changes(self.writer, has_webhook=settings.webhook_url is not None)
         self.watcher = Watcher(database, changes, self.reports, clock)
+        self.dry_runs = asyncio.Semaphore(2)  # each has a log of its own, and a turn in every group
         self.generators = Generators()
         self.rate_limits = RateLimits(settings)
         self.author: str | None = None  # the name of the key that it acts for

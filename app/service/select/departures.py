@@ -38,19 +38,21 @@ class Departures:
         if served and not self._writer.failing:
             with suppress(StorageError):
                 timed = [(each, now) for each in served]
-                await self._writer.submit(_record, timed, give_up_at=give_up_at, keyless=True)
+                await self._writer.submit(
+                    record_departures, timed, give_up_at=give_up_at, keyless=True
+                )
                 return
         for each in served[: MOST_UNSAVED - len(self._unsaved)]:
             self._unsaved.setdefault(each, now)
 
     async def save(self) -> None:
         while some := list(islice(self._unsaved.items(), SAVED_AT_ONCE)):
-            await self._writer.submit(_record, some)
+            await self._writer.submit(record_departures, some)
             for served, _ in some:
                 self._unsaved.pop(served, None)
 
 
-def _record(transaction: Transaction, timed: list[tuple[Served, int]]) -> list[None]:
+def record_departures(transaction: Transaction, timed: list[tuple[Served, int]]) -> list[None]:
     aliases = find_aliases(transaction, {served[:2] for served, _ in timed})
     refs = [
         (s.experiment, aliases[s[:2]].same_as if s[:2] in aliases else s.visitor, at)

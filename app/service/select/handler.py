@@ -27,6 +27,7 @@ from .draw import UNDRAWN, Pick, Recorded, rank, release
 from .record import record_decisions
 from .unrecorded import Reason
 from .visitors import own_arms
+from .withdraw import withdraw_decisions
 
 ANSWER_BYTES = 64 << 20
 SEQUENTIAL_DRAWS = 1_000_000  # they are made in the transaction, while all other writes wait
@@ -81,6 +82,7 @@ async def select_arms(
             record_decisions,
             picks,
             give_up_at=None if patient else give_up_at,
+            undo=withdraw_decisions,
             keyless=caller is not None,
         )
     except StorageError:

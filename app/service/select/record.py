@@ -55,7 +55,7 @@ def record_decisions(transaction: Transaction, picks: list[Pick]) -> list[Record
             if may_keep(pick, latest.arm):
                 arm = latest.arm
                 if now <= latest.window_closes(experiment.window) and latest.left_at is None:
-                    if now > latest.last_served:
+                    if now >= latest.last_served:
                         latest.renewed_at = now
                         renewed.add(latest)
                     results.append(Recorded(latest.id, arm, False))
@@ -72,7 +72,7 @@ def record_decisions(transaction: Transaction, picks: list[Pick]) -> list[Record
             visitors.note(pick, Decision(*row, first=first))
             results.append(Recorded(id, arm, False))
             continue
-        period = counters.admit(experiment.id, len(experiment.arms))
+        period = counters.admit(experiment.id, experiment.live_arms)
         row = experiment.id, id, arm, experiment.counts_on_select, period, at
         logged = *row, pick.probability, pick.lineup.id
         if pick.described or pick.split or experiment.metrics:

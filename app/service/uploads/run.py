@@ -5,7 +5,7 @@ loop queue for the GIL after every socket call and every row that it writes.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AsyncExitStack, contextmanager
 from functools import partial
 from itertools import compress, islice
 from time import perf_counter
@@ -97,10 +97,12 @@ async def upload(
     validate: Callable[[Any, int], Any] = partial(validate_uploaded_reward, service)
     if experiment and upload_type == "observations":
         validate = ObservationValidator(experiment, service.labels)
-    with (
-        scratch_file(service.settings) as file,
-        open_dry_run_log() if options.dry_run else nullcontext() as dry_run,
-    ):
+    async with AsyncExitStack() as stack:
+        dry_run = None
+        if options.dry_run:
+            await stack.enter_async_context(service.dry_runs)
+            dry_run = stack.enter_context(open_dry_run_log())
+        file = stack.enter_context(scratch_file(service.settings))
         run = _Run(service, upload_type, validate, dry_run, preview, is_file=skipped is not None)
         order = None
         if upload_type == "rewards" and not few:

@@ -54,9 +54,9 @@ class Endings:
 
 def _best_first(experiment: Experiment, findings: Findings) -> list[int | None]:
     """With no traffic to go by, the default arm is taken to be the best."""
-    predictions = findings.predictions
-    modelled = predictions.arms() if predictions and findings.summary.modelled else None
-    ranks = np.nan_to_num(ranking(findings.evidence, modelled), nan=-2)
+    predictions, (arms, evidence, summary) = findings.predictions, findings.tracked
+    modelled = arms.estimates(predictions.arms()) if predictions and summary.modelled else None
+    ranks = np.nan_to_num(arms.spread(ranking(evidence, modelled), np.nan), nan=-2)
     if (default := experiment.positions.get(experiment.config.default_arm or "")) is not None:
         ranks[default : default + 1] = ranks[default : default + 1].clip(min=-1)
     if findings.summary.winner is not None:

@@ -10,6 +10,7 @@ from .. import tables
 from ..rows import ARM_COLUMNS, COUNTER_COLUMNS, Arm, CounterRow, ExperimentRow, KeyRow
 from .session import Session
 from .statements import Statement, lookup
+from .transaction import REMEMBERED
 
 T = TypeVar("T")
 
@@ -21,6 +22,8 @@ class Updates(NamedTuple):
     arms: Sequence[Arm] = ()
     keys: Sequence[KeyRow] = ()
     models: Sequence[tuple[int, int]] = ()  # an experiment, and its contextual model's revision
+    # All experiments that still exist, for a worker so far behind that tombstones may have gone.
+    existing: Collection[int] | None = None
     grown: Collection[int] = ()  # experiments in which this worker has just opened a period
 
 
@@ -36,6 +39,7 @@ _EXPERIMENTS = _changed(tables.experiments, ExperimentRow._fields)
 _ARMS = _changed(tables.arms, ARM_COLUMNS)
 _KEYS = _changed(tables.keys, KeyRow._fields)
 _MODELS = _changed(tables.models, ["experiment", "revision"])
+_EXISTING = select(tables.experiments.c.id).where(tables.experiments.c.name.is_not(None))
 
 
 def read_updates(session: Session, since: int, revision: int, edited: int) -> Updates:
@@ -51,7 +55,10 @@ def read_updates(session: Session, since: int, revision: int, edited: int) -> Up
         return Updates(revision, counters)
     experiments, arms = read(_EXPERIMENTS, ExperimentRow.decode), read(_ARMS, Arm.decode)
     models = session.fetch(_MODELS, [(since,)])
-    return Updates(revision, counters, experiments, arms, read(_KEYS, KeyRow), models)
+    updates = Updates(revision, counters, experiments, arms, read(_KEYS, KeyRow), models)
+    if since < 0 or revision - since < REMEMBERED:
+        return updates
+    return updates._replace(existing=set(session.execute(_EXISTING).scalars()))
 
 
 def poll(session: Session, since: int) -> Updates:

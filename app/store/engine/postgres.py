@@ -11,7 +11,7 @@ from sqlalchemy import Engine, create_engine, event, make_url
 from ..tables import commits
 from .session import HANG_SECONDS, StorageError
 from .statements import insert, matching
-from .transaction import Transaction
+from .transaction import REMEMBERED, Transaction
 
 CONNECT_SECONDS = 5
 URL_PARTS = re.compile(r"(postgres(?:ql)?(?:\+\w+)?://(?:[^:/@]*(?::[^@]*)?@)?)([^/?]*)(.*)")
@@ -88,7 +88,7 @@ class PostgresTransaction(Transaction):
         super().__init__(engine, clock)
         self._writer, self._pooled = writer, self.connection.info["pooled"]
         self._unsent: list[tuple[Any, str, tuple[Any, ...] | None]] = []
-        self.committing = False
+        self.committing = self._has_tidied = False
         event.listen(self.connection, "before_cursor_execute", lambda *_: self._send())
 
     def set_up(self) -> None:
@@ -134,6 +134,9 @@ class PostgresTransaction(Transaction):
         return revision, edited
 
     def commit(self) -> None:
+        if not self._has_tidied:  # each start of a worker adds a row
+            self.execute(commits.delete().where(commits.c.revision < self.revision - REMEMBERED))
+            self._has_tidied = True
         self.write(_NOTE_COMMIT, [(self._writer, self.revision)])
         self.committing = True
         self.command("COMMIT")

@@ -22,7 +22,7 @@ class Write:
     outcome: asyncio.Future[Sequence[Any]]
     deadline: float
     impatient: bool  # gives up at its deadline even while it is being committed
-    if_too_late: Callable[[Sequence[Any], Sequence[Any]], None] | None = None
+    undo: Apply | None = None  # for the items and their results, if it commits after giving up
     redone: bool = False
 
     def fail(self, error: Exception) -> None:

@@ -7,11 +7,14 @@ from contextlib import contextmanager
 
 from sqlalchemy import Engine
 
+from ...clock import DAY
 from ...limits import IDS_PER_TRANSACTION
 from ..tables import head
 from .session import Refusal, Session
 
 CLOCK_BITS = 10  # a revision is at least the time, shifted left by these
+# Tombstones and notes of commits may go once the revision has risen by this much.
+REMEMBERED = DAY << CLOCK_BITS
 
 
 class Busy(Exception):

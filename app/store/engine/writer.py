@@ -5,6 +5,7 @@ import logging
 import signal
 from collections.abc import Callable, Sequence
 from functools import partial
+from math import inf
 from time import monotonic
 from typing import Any, TypeVar
 
@@ -93,17 +94,17 @@ class Writer:
         *,
         give_up_at: float | None = None,
         keyless: bool = False,
-        if_too_late: Callable[[Sequence[Item], Sequence[T]], None] | None = None,
+        undo: Callable[[Transaction, list[tuple[Sequence[Item], Sequence[T]]]], Any] | None = None,
     ) -> asyncio.Future[Sequence[T]]:
         """The items' results, once they are all on disk; or an error, and none is applied.
 
         `apply` may run more than once, so it must write nothing but the database. Past
         `give_up_at` (monotonic) the caller gets an error even if the commit is under way.
-        Should it then succeed, `if_too_late` is given the items and their results.
+        Should it then succeed, `undo` is applied to the items and their results, as soon as it can.
         """
         deadline = give_up_at or monotonic() + PATIENCE
         outcome = self._loop.create_future()
-        write = Write(apply, items, outcome, deadline, bool(give_up_at), if_too_late)
+        write = Write(apply, items, outcome, deadline, bool(give_up_at), undo)
         self._queue.put(write, keyless)
         self._wake.set()
         return write.outcome
@@ -194,7 +195,11 @@ class Writer:
         except StorageError as error:
             self._note_failure(error)
             for write in group:
-                write.fail(error)
+                if write.deadline < inf:
+                    write.fail(error)
+            if not self._closing and (undoing := [w for w in group if w.deadline == inf]):
+                self._queue.put_back(undoing)
+                await asyncio.sleep(WATCH_SECONDS)
         except Exception as error:
             # One write is faulty. Find it, so that it fails alone.
             if len(group) == 1:
@@ -208,8 +213,10 @@ class Writer:
             for write, result in zip(group, results, strict=True):
                 if not write.outcome.done():
                     write.outcome.set_result(result)
-                elif write.if_too_late:
-                    write.if_too_late(write.items, result)
+                elif write.undo:
+                    unheard = self._loop.create_future()
+                    late = Write(write.undo, [(write.items, result)], unheard, inf, False)
+                    self._queue.put_back([late])
             self._note_success()
 
     def _apply(

@@ -12,7 +12,14 @@ from ...bandit.model import Kind
 from ..engine.session import Session
 from ..engine.statements import delete, insert, update
 from ..engine.transaction import Transaction
-from ..queries.decisions import Decision, earned, find_decisions, find_events, find_returns
+from ..queries.decisions import (
+    Decision,
+    delete_decisions,
+    earned,
+    find_decisions,
+    find_events,
+    find_returns,
+)
 from ..queries.definitions import read_settings
 from ..queries.metrics import Measurement, MetricRef, find_measurements, read_metric_totals
 from ..tables import (
@@ -28,8 +35,8 @@ from ..tables import (
 from ..totals import Totals
 from .deletion import SLICE
 
-_DELETE_DECISIONS, _DELETE_EVENTS, _DELETE_MEASUREMENTS = (
-    delete(list(table.primary_key)) for table in (decisions, events, measurements)
+_DELETE_EVENTS, _DELETE_MEASUREMENTS = (
+    delete(list(table.primary_key)) for table in (events, measurements)
 )
 _SET_RETAINED = update(retained, ["value"])
 _SAVE_ARCHIVED, _SAVE_METRICS = (
@@ -91,7 +98,7 @@ def _prune_slice(
     _archive_metrics(transaction, experiment, [each for each in pruned if each[0].metrics])
     if retains:
         _retain(transaction, experiment, outcomes)
-    transaction.write(_DELETE_DECISIONS, [(experiment, id) for id in ids])
+    delete_decisions(transaction, [(experiment, id) for id in ids])
     if visitors := [first.visitor for first, *_ in pruned if first.visitor is not None]:
         _forget(transaction, experiment, visitors)
     # Senders' own ids stay, or one sent again could credit its visitor's next decision.

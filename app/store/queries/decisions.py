@@ -13,7 +13,7 @@ from sqlalchemy import ScalarSelect, Select, Subquery, and_, select
 
 from ...bandit.model import Kind
 from ..engine.session import Rows, Session
-from ..engine.statements import Statement, insert, lookup, matching, update
+from ..engine.statements import Statement, delete, insert, lookup, matching, update
 from ..tables import decisions, events
 from .metrics import Measurement
 
@@ -103,6 +103,7 @@ _BY_VISITOR_ON_ARM = lookup(list(decisions.c["experiment", "visitor", "arm"]), _
 _RETURNS = matching([decisions.c.experiment, decisions.c.first], _DECISION)
 _SAVE_LEFT_AT, _SAVE_REWARDS = (update(decisions, [name]) for name in ("left_at", "rewards"))
 _SAVE_REWARDED = update(decisions, ["seen", "rewarded_at", "value"])
+_DELETE = delete(list(decisions.primary_key))
 _SAVE_DECISIONS = update(decisions, _CHANGING)
 _SAVE_DRY_RUN = insert(
     decisions, [column.name for column in _DECISION], replace=[*_CHANGING, "rewards"]
@@ -190,6 +191,10 @@ def save_decisions(session: Session, changed: Collection[Decision]) -> None:
     session.write(_SAVE_REWARDED, rewarded)
     session.write(_SAVE_DECISIONS, list(map(attrgetter("experiment", "id", *_CHANGING), others)))
     session.write(_SAVE_REWARDS, [(d.experiment, d.id, d.rewards) for d in others if d.rewards])
+
+
+def delete_decisions(session: Session, refs: Sequence[Ref]) -> None:
+    session.write(_DELETE, refs)
 
 
 def save_departures(session: Session, left: Iterable[Decision]) -> None:

@@ -10,7 +10,7 @@ from ..engine.session import Session
 from ..engine.statements import insert, matching
 from ..engine.transaction import Transaction
 from ..rows import ARM_COLUMNS, Arm, ExperimentRow, KeyRow
-from ..tables import arms, counters, experiments, keys
+from ..tables import IS_LIVE, arms, counters, experiments, keys
 
 _SAVE_ARMS = insert(arms, [*ARM_COLUMNS, "revision"], replace=[*ARM_COLUMNS[3:], "revision"])
 _ARMS_NAMED = matching([arms.c.experiment, arms.c.name], list(arms.c[*ARM_COLUMNS]))
@@ -67,9 +67,12 @@ def active_arms(session: Session, experiment: int) -> list[Arm]:
 
 def count_arms(session: Session, experiment: int) -> tuple[int, int]:
     """How many there are, and how many of them are live."""
-    query = select(func.count(), func.count().filter(arms.c.state != "retired"))
-    total, live = session.execute(query.where(arms.c.experiment == experiment)).one()
-    return total, live
+    own = arms.c.experiment == experiment
+    last = select(func.max(arms.c.position)).where(own).correlate(None).scalar_subquery()
+    total, live = session.execute(
+        select(last + 1, func.count()).select_from(arms).where(own, IS_LIVE)
+    ).one()
+    return total or 0, live
 
 
 def has_impressions(session: Session, experiment: int, arm: int) -> bool:

@@ -85,7 +85,7 @@ def save_members(session: Session, changed: Iterable[Member]) -> None:
 
 
 class Change(NamedTuple):
-    """A decision is counted as an impression, or what it has earned changes. None is no hit."""
+    """An impression is counted or taken back, or what it has earned changes. None is no hit."""
 
     grouping: Grouping
     cohort: int
@@ -112,7 +112,8 @@ def add_to_groups(session: Session, changes: Sequence[Change]) -> None:
             member.total = member.total - (before or 0) + (after or 0) if member.hits else 0.0
             new = member.impressions, member.hits, member.total
         else:
-            old, new = (1 - impressions, was_hit, before or 0.0), (1, is_hit, after or 0.0)
+            old = int(impressions <= 0), was_hit, before or 0.0
+            new = int(impressions >= 0), is_hit, after or 0.0
         counts = units[grouping.experiment, grouping.step_end(at), cohort]
         counts[grouping.unit(*old)] -= 1
         counts[grouping.unit(*new)] += 1

@@ -68,10 +68,12 @@ class MetricUpdate:
         self._totals: dict[MetricRef, Totals] = defaultdict(Totals)
         self._cells: dict[tuple[int, ...], list[float]] = defaultdict(lambda: [0, 0, 0.0])
 
-    def add_impression(self, experiment: int, period: int, arm: int, metrics: int) -> None:
+    def add_impression(
+        self, experiment: int, period: int, arm: int, metrics: int, count: int
+    ) -> None:
         """Of a decision that counts for the first so many metrics."""
-        self._totals[experiment, metrics, arm].impressions += 1
-        self._cells[experiment, period, arm, metrics][IMPRESSIONS] += 1
+        self._totals[experiment, metrics, arm].impressions += count
+        self._cells[experiment, period, arm, metrics][IMPRESSIONS] += count
 
     def add_hits(
         self, kind: Kind, cell: tuple[int, int, int], metric: int, counted: float | None, times: int

@@ -9,6 +9,7 @@ from sqlalchemy import BigInteger, Select, Subquery, and_, column, func, select
 
 from ...bandit.analysis.finality import LateCells
 from ...bandit.arrays import Floats, Ints
+from ...bandit.subset import Subset
 from ..engine.session import Session
 from ..engine.statements import delete, insert, lookup, matching
 from ..engine.transaction import Transaction
@@ -31,9 +32,12 @@ class Corrections(NamedTuple):
     experiment: int
     spans: Sequence[Span]
     hits: int
+    arms: Subset
     values: Floats  # (arms, 3)
 
 
+# Corrections for only some arms start with this infinity, and then give each arm's position too.
+_SOME_ARMS = np.array(np.inf, "<f8").tobytes()
 _FIELDS = ("impressions", "hits", "total")
 _CELL_KEY = [cells.c.experiment, cells.c.period]
 
@@ -51,6 +55,18 @@ def _pooled_cells(given: Subquery) -> Select[*tuple[Any, ...]]:
     return select(cells.c.arm, *sums).join_from(given, cells, same).group_by(cells.c.arm)
 
 
+def _cells_of_arms(given: Subquery) -> Select[*tuple[Any, ...]]:
+    same = and_(cells.c.experiment == given.c.experiment, cells.c.period == given.c.period)
+    wanted = and_(same, cells.c.arm.between(given.c.low, given.c.high))
+    return select(*cells.c["period", "arm", *_FIELDS]).join_from(given, cells, wanted)
+
+
+def _sizes(given: Subquery) -> Select[*tuple[Any, ...]]:
+    query = select(cells.c.period, func.sum(cells.c.impressions).label("size"))
+    own = cells.c.experiment == given.c.experiment
+    return query.join_from(given, cells, own).group_by(cells.c.period)
+
+
 def _parts_between(given: Subquery) -> Select[*tuple[Any, ...]]:
     between = parts.c.period.between(given.c.start, given.c.finish)
     own = and_(parts.c.experiment == given.c.experiment, between)
@@ -63,7 +79,10 @@ def _part_starts(given: Subquery) -> Select[*tuple[Any, ...]]:
 
 _RANGE = [column(name, BigInteger) for name in ("experiment", "start", "finish")]
 _SPANS = lookup([periods.c.experiment], _spans, pack=True)
-_CELLS = matching(_CELL_KEY, list(cells.c["period", "arm", *_FIELDS]), pack=True)
+_ARM_RANGE = [column(name, BigInteger) for name in ("low", "high")]
+_CELLS = lookup([*_CELL_KEY, *_ARM_RANGE], _cells_of_arms, pack=True)
+_SIZES = lookup([cells.c.experiment], _sizes, pack=True)
+_ARMS_IN = matching(_CELL_KEY, [cells.c.arm], pack=True)
 _PARTS, _PART_STARTS = (
     lookup(_RANGE, build, pack=True) for build in (_parts_between, _part_starts)
 )
@@ -83,21 +102,54 @@ def read_spans(session: Session, experiment: int) -> list[Span]:
     return sorted(starmap(Span, session.fetch_packed(_SPANS, [(experiment,)])))
 
 
+def read_sizes(session: Session, experiment: int) -> dict[int, int]:
+    """The impressions of each period that has any, by its start."""
+    return dict(map(tuple, session.fetch_packed(_SIZES, [(experiment,)])))
+
+
+def read_arms_in(session: Session, experiment: int, starts: Sequence[int]) -> Ints:
+    """Those that have a cell in any of these periods, with repeats."""
+    found = session.fetch_packed(_ARMS_IN, [(experiment, start) for start in starts])
+    return np.array(found, np.int64).reshape(-1)
+
+
 def read_cells(
-    session: Session, experiment: int, starts: Sequence[int], arms: int
+    session: Session, experiment: int, starts: Sequence[int], arms: Subset
 ) -> tuple[Floats, Floats]:
-    """The cells and the merge corrections of these periods, for the first so many arms."""
-    keys = [(experiment, start) for start in starts]
-    found = _as_array(session.fetch_packed(_CELLS, keys), starts, arms)
+    """The cells and the merge corrections of these periods.
+
+    A correction is NaN if it has yet to be worked out for that arm.
+    """
+    keys, runs = [(experiment, start) for start in starts], arms.runs()
+    wanted = [(*key, *run) for key in keys for run in runs]
+    found = _as_array(session.fetch_packed(_CELLS, wanted), starts, arms)
     corrections = np.zeros_like(found)
     for start, blob in session.fetch(_CORRECTIONS, keys):
-        stored = np.frombuffer(blob, "<f8").reshape(-1, 3)[:arms]
-        corrections[starts.index(start), : len(stored)] = stored
+        corrections[starts.index(start)] = _unpacked(blob, arms)
+    corrections[np.isnan(corrections) & ~found.any(axis=-1, keepdims=True)] = 0
     return found, corrections
 
 
+def _packed(values: Floats, arms: Subset) -> bytes:
+    if arms.is_whole:
+        return values.astype("<f8").tobytes()
+    return _SOME_ARMS + np.column_stack([arms.positions, values]).astype("<f8").tobytes()
+
+
+def _unpacked(blob: bytes, arms: Subset) -> Floats:
+    if blob.startswith(_SOME_ARMS):
+        rows = np.frombuffer(blob, "<f8", offset=len(_SOME_ARMS)).reshape(-1, 4)
+        places, stored, others = arms.places(rows[:, 0].astype(np.int64)), rows[:, 1:], np.nan
+    else:
+        stored = np.frombuffer(blob, "<f8").reshape(-1, 3)
+        places, others = arms.places(np.arange(len(stored))), 0
+    values = np.full((len(arms), 3), others, dtype=float)
+    values[places[places >= 0]] = stored[places >= 0]
+    return values
+
+
 def read_parts(
-    session: Session, experiment: int, span: Span, arms: int, at_once: int
+    session: Session, experiment: int, span: Span, arms: Subset, at_once: int
 ) -> Iterator[Floats]:
     """The cells of the periods that a merged one was made of, so many periods at a time."""
     found = session.fetch_packed(_PART_STARTS, [(experiment, span.start, span.finish)])
@@ -106,21 +158,23 @@ def read_parts(
         yield _as_array(session.fetch_packed(_PARTS, [(experiment, some[0], some[-1])]), some, arms)
 
 
-def _as_array(rows: list[list[Any]], starts: Sequence[int], arms: int) -> Floats:
-    found = np.zeros((len(starts), arms, 3))
+def _as_array(rows: list[list[Any]], starts: Sequence[int], arms: Subset) -> Floats:
+    found = np.zeros((len(starts), len(arms), 3))
     if rows:
         period, arm, *values = map(np.array, zip(*rows, strict=True))
-        known = arm < arms
-        found[np.searchsorted(starts, period[known]), arm[known]] = np.transpose(values)[known]
+        place = arms.places(arm)
+        known = place >= 0
+        found[np.searchsorted(starts, period[known]), place[known]] = np.transpose(values)[known]
     return found
 
 
-def read_late_cells(session: Session, experiment: int, arms: int) -> LateCells:
+def read_late_cells(session: Session, experiment: int, arms: Subset) -> LateCells:
     rows = np.reshape(np.array(session.fetch_packed(_LATE, [(experiment,)]), float), (-1, 6))
     keys: Ints = rows[:, :3].astype(np.int64)
     at, period, arm = keys.T
-    known = arm < arms
-    return LateCells(at[known], period[known], arm[known], rows[known, 3:])
+    place = arms.places(arm)
+    known = place >= 0
+    return LateCells(at[known], period[known], place[known], rows[known, 3:])
 
 
 def save_corrections(transaction: Transaction, wanted: list[Corrections]) -> list[bool]:
@@ -147,7 +201,7 @@ def _save(transaction: Transaction, corrections: Corrections) -> bool:
         "revision": revision,
         "hits": corrections.hits,
     }
-    blob = corrections.values.astype("<f8").tobytes()
+    blob = _packed(corrections.values, corrections.arms)
     transaction.execute(merged.insert(), row | {"corrections": blob})
     return True
 

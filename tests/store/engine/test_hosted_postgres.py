@@ -9,7 +9,7 @@ import pytest
 
 from highdraw.lab.server import free_port
 from tests.support.api import eventually, ok
-from tests.support.commands import assert_nothing_lost, traffic, wait_for_more
+from tests.support.commands import assert_nothing_lost, count_rows, traffic, wait_for_more
 
 SETTINGS = "SELECT name, setting FROM pg_settings WHERE name <> 'application_name'"
 
@@ -118,3 +118,11 @@ def test_connections_that_the_host_drops_are_replaced_unnoticed(api, database_ur
                 "WHERE datname = current_database() AND pid <> pg_backend_pid()"
             )
     assert "Storage is failing" not in caplog.text
+
+
+def test_the_commits_of_workers_long_gone_are_forgotten(worker, clock):
+    for day in range(3):
+        worker.api.create(f"day-{day}")
+        clock.skip(days=2)
+        worker.restart()
+    assert count_rows(worker.settings, "commits") == 1

@@ -212,3 +212,14 @@ def test_an_arm_added_while_its_experiment_is_deleted_is_no_fault(worker, api):
             wait_until_queued(api, 2)
         ok(deleted.result(), 204)
         refused(added.result(), 404, "unknown_experiment")
+
+
+def test_an_experiment_that_is_deleted_as_it_is_created_was_still_created(worker, api):
+    with ThreadPoolExecutor() as pool:
+        with held_lock(worker.settings):
+            created = pool.submit(api.create)
+            wait_until_queued(api, 1)
+            deleted = pool.submit(api.delete, "/experiments/ads")
+            wait_until_queued(api, 2)
+        ok(deleted.result(), 204)
+        assert [arm["name"] for arm in created.result()["arms"]] == ["a", "b"]

@@ -6,7 +6,7 @@ import pytest
 
 from highdraw.service.runtime import upkeep
 from highdraw.store.maintenance import retention
-from tests.support.api import eventually, refused
+from tests.support.api import eventually, ok, refused
 from tests.support.commands import assert_adds_up, count_rows
 
 pytestmark = pytest.mark.both_databases
@@ -67,3 +67,22 @@ def test_old_decisions_are_pruned_outside_their_window_and_the_counts_stay(start
     refused(worker.api.try_reward(young, id=0, value=1, replace=True), 404, "unknown_decision")
     assert worker.api.reward(young, value=1, replace=True) == "counted"
     assert_adds_up(worker.settings)
+
+
+def test_old_tombstones_go_and_a_worker_that_missed_them_still_forgets(
+    start_worker, clock, monkeypatch
+):
+    one, cut_off = start_worker(), start_worker()
+    one.api.create("old")
+    ok(cut_off.api.get("/experiments/old"))
+    writer = cut_off.app.app.state.service.writer
+    with monkeypatch.context() as patch:
+        patch.setattr(writer, "_poll_is_due", lambda: False)
+        for name in ("old", "new"):
+            one.api.post("/experiments", json={"name": name, "arms": ["a"]})
+            ok(one.api.delete(f"/experiments/{name}"), 204)
+            eventually(lambda: count_rows(one.settings, "arms") == 0)
+            clock.skip(days=2)
+        assert count_rows(one.settings, "experiments") == 1
+        ok(cut_off.api.get("/experiments/old"))
+    eventually(lambda: cut_off.api.get("/experiments/old").status_code == 404)
