@@ -22,9 +22,9 @@ class MetricView(Tallies):
 
 
 async def metric_views(
-    database: Database, experiment: Experiment, wanted: Subset
+    database: Database, experiment: Experiment, wanted: Subset | None = None
 ) -> dict[str, list[MetricView]]:
-    """By metric, and by place among the `wanted` arms."""
+    """By metric, and by arm or by place among the `wanted` ones."""
     measures, arms = experiment.measures[1:], len(experiment.arms)
 
     def read(session: Session) -> dict[str, list[MetricView]]:
@@ -32,7 +32,7 @@ async def metric_views(
             measures, read_metrics(session, experiment.id, len(measures), arms), strict=True
         )
         return {
-            measure.name or "": _views(measure.kind, wanted.counts(counts))
+            measure.name or "": _views(measure.kind, wanted.counts(counts) if wanted else counts)
             for measure, counts in found
         }
 
