@@ -51,7 +51,7 @@ async def select_for_page(
             lambda: keyless.check_origin(caller, service.catalog.get(call.experiment))
         )
         # Judged before anything is recorded, and so by the largest arms.
-        sizes = nlargest(slots or 1, (arm.size for arm in experiment.arms))
+        sizes = nlargest(slots or 1, (arm.size for arm in experiment.tracked_arms))
         if (size := sum(sizes) + len(sizes) * CHOICE_BYTES) > room:
             raise Problem("too_large", "The answer would pass 1 MiB. Ask for fewer arms at a time.")
         room -= size

@@ -158,7 +158,8 @@ def test_one_address_clicking_a_thousand_times_counts_its_allowance(worker, api,
         ("2001:db8:{}::1", "", 6),
         ("::ffff:203.0.113.{}", "", 6),
         ("127.0.0.1", "", 6),
-        ("10.1.2.3", "203.0.113.7", 6),
+        ("172.17.0.1", "203.0.113.7", 3),
+        ("172.17.0.1", "203.0.113.{}", 6),
         ("127.0.0.1", "203.0.113.{}", 6),
         ("127.0.0.1", "198.51.100.{}, 203.0.113.7", 3),
         ("127.0.0.1", "203.0.113.7:500{}", 3),
@@ -186,7 +187,7 @@ def test_the_default_allowance_is_120_decisions(worker, api, page):
 def test_an_untrusted_proxy_is_warned_of_once(worker, page, caplog):
     with caplog.at_level(logging.WARNING, "highdraw"):
         for i in range(3):
-            worker.browser(address="10.0.0.2", x_forwarded_for=f"203.0.113.{i}").select()
+            worker.browser(address="198.51.100.2", x_forwarded_for=f"203.0.113.{i}").select()
     assert ["HIGHDRAW_TRUSTED_PROXIES" in line for line in caplog.messages] == [True]
 
 
