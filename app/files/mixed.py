@@ -9,7 +9,8 @@ from .header import fold, headed
 from .rows import cells_at
 from .table import Chunk, Table
 
-CURRENCY = re.compile(r"(.*)(?:currency|währung|devise|moneda)(?:code)?")
+# An export's features are no part of its amounts.
+CURRENCY = re.compile(r"(?!context\.)(.*)(?:currency|währung|devise|moneda)(?:code)?")
 EVENTS = ("event", "event type", "event name", "action", "activity", "activity type")
 # These headings have other uses too, so they count only with a mailing's words under them.
 PERHAPS_EVENTS = ("type", "status")
