@@ -23,7 +23,7 @@ async def count_reward(service: Service, call: RewardCall, caller: KeylessCaller
             experiment = keyless.check_origin(caller, service.decision(call.decision or "")[0])
             number = 0 if call.metric is None else experiment.metric_named(call.metric)
             keyless.check_measure(experiment.measures[number])
-        return validate_reward(service, SentReward.from_call(call), service.clock(), call.metric)
+        return validate_reward(service, SentReward.from_call(call), service.clock())
 
     return await _monitored(_submit(service, reward, caller))
 

@@ -52,7 +52,7 @@ class ValidReward:
 
 
 def validate_reward(
-    service: Service, sent: SentReward, now: int, metric: str | None = None
+    service: Service, sent: SentReward, now: int
 ) -> ValidReward:
     token, name, visitor, value, id, at, replace, metric, day, blank = sent
     if visitor is not None and visitor.lower() in PLACEHOLDERS:

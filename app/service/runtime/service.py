@@ -1,6 +1,7 @@
 """The parts that make up one worker's service."""
 
 import asyncio
+import asyncio
 from collections.abc import Awaitable, Callable
 from copy import copy
 from functools import lru_cache
@@ -51,6 +52,7 @@ class Service:
         self.dry_runs = asyncio.Semaphore(2)  # each has a log of its own, and a turn in every group
         self.generators = Generators()
         self.rate_limits = RateLimits(settings)
+        self.one_workbook = asyncio.Lock()  # at a time, since each may take much memory
         self.author: str | None = None  # the name of the key that it acts for
         self.acting_for = lru_cache(1000)(self._acting_for)
 

@@ -5,12 +5,11 @@ from collections.abc import Iterable
 
 from ...store.engine.statements import update
 from ...store.engine.transaction import Transaction
-from ...store.queries.activity import add_entries
+from ...store.queries.activity import add_entries, rewrite_entry
 from ...store.rows import to_json_text
 from ...store.tables import activity
 from ..activity.entries import file_uploaded
 
-_REWRITE = update(activity, ["text", "after"])
 Items = dict[str, tuple[int, Counter[str]]]  # each experiment's item, and its outcomes so far
 
 
@@ -30,6 +29,6 @@ def note_slice(
         id, earlier = items.get(experiment, (0, Counter()))
         entry = file_uploaded(author, experiment, rows, counts := counts + earlier)
         if id:
-            transaction.write(_REWRITE, [(id, entry.text, to_json_text(entry.after))])
+            rewrite_entry(transaction, id, entry)
         changed[experiment] = id or add_entries(transaction, [entry])[0], counts
     return items | changed

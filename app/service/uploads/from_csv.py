@@ -29,7 +29,6 @@ FILE_BYTES = 256 * MIB
 NOT_REWARDS = "Totals for each arm are not rewards: upload them as observations."
 NO_ROWS = "The file has a header and no rows. With curl, use --data-binary: -d drops line ends."
 NO_VALUES = "There is no value column, so each row is a click. To name one: columns=value:HEADING."
-_ONE_WORKBOOK = WeakKeyDictionary[object, asyncio.Lock]()
 READING = {"columns", "timezone", "day_first", "decimal", "encoding", "sheet", "where", "at"}
 LINES_SHOWN = 10
 
@@ -86,7 +85,7 @@ async def _as_csv(
 ) -> IO[bytes]:
     if not is_workbook(file):
         return await asyncio.to_thread(unzipped, file, spare, FILE_BYTES)
-    async with _ONE_WORKBOOK.setdefault(service.writer, asyncio.Lock()):
+    async with service.one_workbook:
         await write_sheet_confined(file, spare, reading)
     return spare
 

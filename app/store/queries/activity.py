@@ -7,7 +7,7 @@ from pydantic_core import from_json
 from sqlalchemy import func, select
 
 from ..engine.session import Session
-from ..engine.statements import insert
+from ..engine.statements import insert, update
 from ..engine.transaction import Transaction
 from ..rows import to_json_text
 from ..tables import activity, outbox
@@ -37,6 +37,7 @@ class Item(NamedTuple):
 
 _COLUMNS = ["id", "at", *Entry._fields]
 _ITEMS = select(*activity.c[*_COLUMNS])
+_REWRITE = update(activity, ["text", "after"])
 _ADD, _POST = insert(activity, _COLUMNS), insert(outbox, outbox.c.keys())
 
 
@@ -50,6 +51,10 @@ def add_entries(transaction: Transaction, entries: Sequence[Entry]) -> range:
         rows.append((id, transaction.now, *texts, *values))
     transaction.write(_ADD, rows)
     return ids
+
+
+def rewrite_entry(transaction: Transaction, id: int, entry: Entry) -> None:
+    transaction.write(_REWRITE, [(id, entry.text, to_json_text(entry.after))])
 
 
 def read_items(
