@@ -110,6 +110,7 @@ _SAVE_DRY_RUN = insert(
 )
 _BY_KEY = matching([events.c.experiment, events.c.key], list(events.c))
 _BY_DECISION = matching([events.c.experiment, events.c.decision], list(events.c))
+_SAVE_AMOUNTS = insert(events, _EVENT[:4], replace=["value", "first_value"])
 _SAVE_EVENTS = insert(events, _EVENT, replace=["value", "first_value", "corrected_at"])
 
 
@@ -213,4 +214,12 @@ def find_events(
 
 
 def save_events(session: Session, changed: Iterable[Event]) -> None:
-    session.write(_SAVE_EVENTS, list(map(attrgetter(*_EVENT), changed)))
+    """Most have a plain amount, and go apart to spare the driver their nulls."""
+    plain, others = [], []
+    for e in changed:
+        if e.value is not None and e.corrected_at is None:
+            plain.append((e.experiment, e.key, e.decision, e.value))
+        else:
+            others.append(e)
+    session.write(_SAVE_AMOUNTS, plain)
+    session.write(_SAVE_EVENTS, list(map(attrgetter(*_EVENT), others)))
