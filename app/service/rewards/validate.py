@@ -51,9 +51,7 @@ class ValidReward:
         return self.experiment.measures[self.metric].kind
 
 
-def validate_reward(
-    service: Service, sent: SentReward, now: int
-) -> ValidReward:
+def validate_reward(service: Service, sent: SentReward, now: int) -> ValidReward:
     token, name, visitor, value, id, at, replace, metric, day, blank = sent
     if visitor is not None and visitor.lower() in PLACEHOLDERS:
         raise invalid(f"visitor: {about_placeholder(visitor)}.")

@@ -1,7 +1,6 @@
 """The parts that make up one worker's service."""
 
 import asyncio
-import asyncio
 from collections.abc import Awaitable, Callable
 from copy import copy
 from functools import lru_cache

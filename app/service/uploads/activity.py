@@ -3,11 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from ...store.engine.statements import update
 from ...store.engine.transaction import Transaction
 from ...store.queries.activity import add_entries, rewrite_entry
-from ...store.rows import to_json_text
-from ...store.tables import activity
 from ..activity.entries import file_uploaded
 
 Items = dict[str, tuple[int, Counter[str]]]  # each experiment's item, and its outcomes so far

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import IO
-from weakref import WeakKeyDictionary
 
 from ...files import REWARD_COLUMNS, FileError, Options, Table
 from ...files.columns import OBSERVATION_COLUMNS

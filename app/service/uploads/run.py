@@ -37,8 +37,8 @@ UploadType = Literal["rewards", "observations"]
 Outcomes = Sequence[Status | Problem]
 
 MOST_ROWS = 2_000_000
-SLICE_SECONDS = 0.012  # in the transaction; checking the rows and the commit come on top
-LEAST_SLICE, FIRST_SLICE, MOST_SLICE = 200, 500, 2000
+SLICE_SECONDS = 0.02  # in the transaction; checking the rows and the commit come on top
+LEAST_SLICE, FIRST_SLICE, MOST_SLICE = 400, 500, 2000
 CORRECTIONS = "A correction's value is the new total, not the amount refunded."
 
 
