@@ -11,7 +11,7 @@ from . import assets
 from .display import creatives, figures
 from .display.readout import arm_status
 from .forms.complaints import LABELS
-from .forms.metrics import NEW_ROWS
+from .forms.metrics import KIND_LABELS, NEW_ROWS
 from .script.features import PAGE_FEATURES
 
 # What a redirect may ask to have announced. A link cannot put its own words on a page.
@@ -53,7 +53,7 @@ templates.globals |= {
     "arm_status": arm_status,
     "LABELS": LABELS,
     "KINDS": {name: (kind.words.goal, kind.words.hint) for name, kind in KINDS.items()},
-    "GOALS": {name: kind.words.goal for name, kind in KINDS.items()},
+    "METRIC_KINDS": {name: KIND_LABELS.get(name, kind.words.goal) for name, kind in KINDS.items()},
     "SETTINGS": {
         name: (setting.hint, [kind.name for kind in KINDS.values() if name in kind.settings()])
         for name, setting in SETTINGS.items()

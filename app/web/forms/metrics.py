@@ -11,6 +11,8 @@ from .entries import number, share, share_as_typed
 from .form import Form
 
 NEW_ROWS = 3
+# A metric need not be something good, so a kind's own name could mislead.
+KIND_LABELS = {"binary": "Yes or no", "revenue": "An amount, or nothing", "gaussian": "Any number"}
 LIMITS = ("min", "max")
 
 Values = dict[str, dict[str, Any]]

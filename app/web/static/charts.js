@@ -53,6 +53,8 @@
   const middle = ([start, end]) => new Date((start + end) / 2);
   const timeAxis = (spans) => ({
     type: "date",
+    nticks: 4,
+    tickformatstops: [{ dtickrange: [null, 59999], value: "%H:%M:%S\n%b %-d, %Y" }],
     hoverformat: "%e %b %Y, %H:%M",
     range: [new Date(spans[0][0]), new Date(spans.at(-1)[1])],
   });
@@ -92,7 +94,7 @@
       marker: { color: colour(each), line: { color: colour(each), width: 0.5 } },
     }));
     const more = { barmode: "stack", annotations: gapLabels(spans) };
-    plot("shares", traces, timeAxis(spans), { range: [0, 1.002 * top], ...ticks(".1%") }, more);
+    plot("shares", traces, timeAxis(spans), { range: [0, top], ...ticks(".1%") }, more);
   }
 
   function drawRates({ series, spans, format }) {
@@ -104,7 +106,7 @@
       name: label(each),
       mode: "lines+markers",
       line: each.colour === "others" ? { color: style("--edge"), dash: "dot" } : { color: colour(each) },
-      marker: { size: 4 },
+      marker: { size: spans.length > 5 ? 4 : 8 },
       cliponaxis: false,
     }));
     const values = series.flatMap((each) => each[line]);

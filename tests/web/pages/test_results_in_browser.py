@@ -38,7 +38,7 @@ def test_takings_the_cap_and_a_rare_large_order_are_all_accounted_for(page, api)
     expect(page.locator("#arm-1")).to_contain_text("11 900.00and 3,400.00 above the cap 6.00")
     verdict = page.locator("#verdict")
     expect(verdict).to_contain_text("so the full revenue is 4,900.00")
-    expect(verdict).to_contain_text("A rare large order lifts the plain average of high.")
+    expect(verdict).to_contain_text("A rare large order lifts the plain average of the arm high.")
 
 
 def test_the_words_stay_current_under_the_pointer_and_no_row_moves(page, api):
