@@ -154,6 +154,14 @@ async def change_arm(
     return views.arm_views(experiment, [changed])[0]
 
 
+@endpoints.add("DELETE", "/experiments/{name}/arms/{arm:text}", "edit", status=204)
+async def delete_arm(
+    call: Caller, name: NameInPath, arm: Annotated[str, Path(examples=["green"])]
+) -> None:
+    """Delete an arm that has no impressions."""
+    await editing.delete_arm(call.service, name, arm)
+
+
 @endpoints.add("GET", "/experiments/{name}/report", "read")
 async def report(call: Caller, name: NameInPath, query: Annotated[ReportQuery, Query()]) -> Report:
     """See which arm leads, and whether it has won."""

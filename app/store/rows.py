@@ -85,7 +85,7 @@ class ExperimentRow(NamedTuple):
 _EMPTY: Mapping[str, Any] = {}
 ARM_COLUMNS = (
     *("experiment", "position", "name", "payload", "url", "prior_alpha", "prior_beta"),
-    *("state", "starts_at", "ends_at", "tags", "paused_at", "guardrails"),
+    *("state", "starts_at", "ends_at", "tags", "paused_at", "guardrails", "deleted"),
 )
 
 
@@ -103,24 +103,25 @@ class Arm:
     tags: Mapping[str, str]
     paused_at: int | None = None
     guardrails: Mapping[str, int] | None = None  # by metric, when its guardrail last paused it
+    deleted: bool = False
     size: int = 0  # roughly, the bytes that it adds to an answer
 
     @classmethod
     def decode(cls, *row: Any) -> Self:
         """From the values of ARM_COLUMNS."""
         experiment, position, name, payload, url, alpha, beta, state, *rest = row
-        starts, ends, tags, paused, guardrails = rest
+        starts, ends, tags, paused, guardrails, deleted = rest
         prior = None if alpha is None else {"alpha": alpha, "beta": beta}
         size = len(f"{name}{payload}{url}".encode())
         described = name, from_json(payload), url, prior, intern(state), starts, ends
         tags, guardrails = from_json(tags) if tags else _EMPTY, guardrails and from_json(guardrails)
-        return cls(experiment, position, *described, tags, paused, guardrails, size)
+        return cls(experiment, position, *described, tags, paused, guardrails, bool(deleted), size)
 
     def encode(self) -> tuple[Any, ...]:
         prior = (self.prior["alpha"], self.prior["beta"]) if self.prior else (None, None)
         described = self.name, to_json_text(self.payload), self.url, *prior, self.state
         tags, guardrails = (to_json_text(x) if x else None for x in (self.tags, self.guardrails))
-        rest = self.starts_at, self.ends_at, tags, self.paused_at, guardrails
+        rest = self.starts_at, self.ends_at, tags, self.paused_at, guardrails, self.deleted
         return self.experiment, self.position, *described, *rest
 
     @property

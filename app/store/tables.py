@@ -116,6 +116,7 @@ arms = Table(
     Column("paused_at", BigInteger),
     Column("tags", Text),  # JSON
     Column("guardrails", Text),  # JSON: by metric, when its guardrail last paused the arm
+    Column("deleted", Boolean),  # its position stays taken, since tokens and arrays go by it
     Index("ix_arms_name", "experiment", "name", unique=True),
     Index("ix_arms_live", "experiment", sqlite_where=IS_LIVE, postgresql_where=IS_LIVE),
 )

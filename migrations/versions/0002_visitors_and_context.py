@@ -110,6 +110,7 @@ def _make_room_for_holdouts_and_metrics() -> None:
         op.add_column("decisions", column)
     op.add_column("experiments", sa.Column("status", sa.Text()))
     op.add_column("arms", sa.Column("guardrails", sa.Text()))
+    op.add_column("arms", sa.Column("deleted", sa.Boolean()))
     _create("lineups", {"id": big}, *_required(arms=sa.LargeBinary))
     _create(
         "measurements",

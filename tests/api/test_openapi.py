@@ -14,10 +14,13 @@ def test_the_docs_page_loads_nothing_from_another_host(api):
         assert address.startswith("/docs/") and api.get(address).status_code == 200
 
 
+EXPERIMENT = "/experiments/{name}"
+
+
 def test_every_example_works_from_top_to_bottom(api):
     paths = ok(api.get("/openapi.json"))["paths"]
     calls = [(method, path, call) for path in paths for method, call in paths[path].items()]
-    for method, path, call in sorted(calls, key=lambda each: each[0] == "delete"):
+    for method, path, call in sorted(calls, key=lambda c: (c[0], c[1]) == ("delete", EXPERIMENT)):
         given = {
             p["name"]: p["schema"]["examples"][0]
             for p in call.get("parameters", [])
@@ -40,7 +43,10 @@ def test_every_example_works_from_top_to_bottom(api):
             if "paste an id" in address:
                 address = address.replace("paste an id", ok(api.get("/keys"))["items"][0]["id"])
             response = api.request(
-                method, address, content=body and text, headers={"content-type": kind}
+                method,
+                address,
+                content=None if body is None else text,
+                headers={"content-type": kind},
             )
             assert response.status_code < 400, (method, path, response.text)
             assert '"error"' not in response.text and not re.search(

@@ -53,6 +53,11 @@ def file_uploaded(author: str | None, experiment: str, rows: str, outcomes: Valu
     )
 
 
+def arm_deleted(author: str | None, experiment: str, arm: Values) -> Entry:
+    text = f"The arm {in_quotes(arm['name'])} was deleted from {experiment}."
+    return Entry("arm_deleted", experiment, author, text, arm)
+
+
 def key_created(author: str | None, key: KeyRow) -> Entry:
     text = f"The {key.role} key {in_quotes(key.name)} was created."
     return Entry("key_created", None, author, text, None, _key(key))

@@ -141,6 +141,10 @@ async def change_arm(
     return await edit(service, name, change)
 
 
+async def delete_arm(service: Service, name: str, arm: str) -> None:
+    await edit(service, name, lambda draft: draft.delete_arm(arm))
+
+
 async def edit(service: Service, name: str, job: Callable[[Draft], T]) -> tuple[Experiment, T]:
     def run(transaction: Transaction) -> tuple[Draft, T]:
         draft = Draft.open(transaction, name, service.author)

@@ -4,6 +4,7 @@ Each is judged against the database, since memory may be behind another worker's
 learns of it as it does of anyone's: from the change feed.
 """
 
+import secrets
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Self
@@ -154,7 +155,7 @@ class Draft:
     ) -> Arm:
         if (old := self.arm(name)) is None:
             raise unknown_arm(self.name, name, "arm")
-        new = replace(old, **_values(patch, ArmFields.model_fields.keys() & fields))
+        new = replace(old, deleted=False, **_values(patch, ArmFields.model_fields.keys() & fields))
         before, after = arm_settings(old), arm_settings(new)
         if as_json(before) == as_json(after):
             return old
@@ -174,6 +175,26 @@ class Draft:
             )
         self.entries.append(entries.arm_changed(self.author, self.name, before, after))
         return new
+
+    def delete_arm(self, name: str) -> None:
+        """It is retired and renamed, so that a decision still on its way has somewhere to count."""
+        if (arm := self.arm(name)) is None:
+            raise unknown_arm(self.name, name, "arm")
+        if definitions.has_impressions(self.transaction, self.id, arm.position):
+            detail = f"arm: {quoted(name)} has impressions, which must be kept. Retire it instead."
+            raise Problem("arm_has_impressions", detail)
+        holdout, conclusion = self.config.holdout, self.status.conclusion
+        for needed, role in (
+            (name == self.config.default_arm, "the one shown while stopped"),
+            (holdout and name == holdout.arm, "the one that the holdout sees"),
+            (conclusion and arm.position == conclusion.arm, "the one that it concluded on"),
+            (arm.state != "retired" and self._count_arms()[1] == 1, "the only one"),
+        ):
+            if needed:
+                raise Problem("conflict", f"arm: {quoted(name)} is {role}. Replace it first.")
+        freed = f"{name[:150]} (deleted, {secrets.token_hex(4)})"
+        self._keep(replace(arm, name=freed, state="retired", deleted=True), arm.state != "retired")
+        self.entries.append(entries.arm_deleted(self.author, self.name, arm_settings(arm)))
 
     def pause_by_guardrail(self, arm: Arm, metric: str) -> None:
         now = self.transaction.now

@@ -45,6 +45,7 @@ class Experiment:
         self.model_revision = 0  # of the newest contextual model that any worker has stored
         self.targeting = Targeting()
         self.tagged = False
+        self._deleted: tuple[int, ...] = ()  # the positions of arms that have ever been
         self.configure(row)
 
     def configure(self, row: ExperimentRow) -> None:
@@ -118,6 +119,10 @@ class Experiment:
     def install_arms(self, arms: Iterable[Arm]) -> None:
         changed = sorted(arms, key=lambda arm: arm.position)
         for arm in changed:
+            if arm.position < len(self.arms):  # its name changes when it is deleted
+                del self.positions[self.arms[arm.position].name]
+            if arm.deleted and arm.position not in self._deleted:
+                self._deleted += (arm.position,)
             self.arms[arm.position : arm.position + 1] = [arm]
             self.positions[arm.name] = arm.position
         old, model = self.model, Model.plain(self.kind, len(self.arms))
@@ -140,6 +145,14 @@ class Experiment:
     @property
     def tracked_arms(self) -> list[Arm]:
         return [self.arms[position] for position in self.tracked.positions.tolist()]
+
+    def lists(self, arm: Arm) -> bool:
+        """A deleted arm is hidden, unless a decision made before has since been counted."""
+        return not arm.deleted or bool(self.counts.impressions[arm.position])
+
+    @property
+    def arm_count(self) -> int:
+        return len(self.arms) - sum(not self.lists(self.arms[i]) for i in self._deleted)
 
     def install_counter(self, row: CounterRow) -> None:
         counts, arm, totals = self.counts, row.arm, row.totals

@@ -185,14 +185,17 @@ def overview(experiment: Experiment) -> Overview:
             "conclusion": conclusion and conclusion_view(conclusion, experiment.arms),
             "created_at": to_text(experiment.created_at),
             "impressions": int(experiment.counts.impressions.sum()),
-            "arm_count": len(experiment.arms),
+            "arm_count": experiment.arm_count,
         },
     )
 
 
 def experiment_view(experiment: Experiment, *, every_arm: bool = False) -> ExperimentView:
     arms = experiment.arms if every_arm else experiment.tracked_arms
-    return {**overview(experiment), "arms": arm_views(experiment, arms)}
+    return {
+        **overview(experiment),
+        "arms": arm_views(experiment, list(filter(experiment.lists, arms))),
+    }
 
 
 def page_of(catalog: Catalog, page: Page) -> tuple[list[Experiment], str | None]:

@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from time import monotonic
 from typing import Any, NamedTuple, NotRequired
 
@@ -299,7 +300,7 @@ def report_view(
         "adjusted": bool(summary.adjusted),
         "impressions": int(findings.counts.impressions.sum()),
         "unrecorded": unrecorded,
-        "arms": arms,
+        "arms": list(compress(arms, map(experiment.lists, listed))),
         "features": findings.features,
     }
 

@@ -59,7 +59,11 @@ def segment_views(experiment: Experiment, segments: Segments, can_lead: Flags) -
             "value": segments.labels.get(value) if isinstance(value, int) else None,
             "impressions": round(impressions * scale),
             "leader": experiment.arms[best].name if can_lead.any() else None,
-            "arms": [{"name": arm.name, "mean": mean, "sd": sd} for arm, mean, sd in arms],
+            "arms": [
+                {"name": arm.name, "mean": mean, "sd": sd}
+                for arm, mean, sd in arms
+                if experiment.lists(arm)
+            ],
         }
         if isinstance(value, tuple):
             low, high = (end if isfinite(end) else None for end in value)

@@ -169,7 +169,9 @@ async def _link(service: Service, picked: Iterable[Picked], give_up_at: float | 
 
 def _check_size(picks: list[Pick]) -> None:
     """Before anything is recorded. Where the writer settles the arm, assume the largest."""
-    largest = {e: max(arm.size for arm in e.tracked_arms) for e in {pick.experiment for pick in picks}}
+    largest = {
+        e: max(arm.size for arm in e.tracked_arms) for e in {pick.experiment for pick in picks}
+    }
     if len(picks) * (max(largest.values(), default=0) + CHOICE_BYTES) <= ANSWER_BYTES:
         return
     size = len(picks) * CHOICE_BYTES

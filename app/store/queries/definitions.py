@@ -12,7 +12,7 @@ from ..engine.transaction import Transaction
 from ..rows import ARM_COLUMNS, Arm, ExperimentRow, KeyRow
 from ..tables import IS_LIVE, arms, counters, experiments, keys
 
-_SAVE_ARMS = insert(arms, [*ARM_COLUMNS, "revision"], replace=[*ARM_COLUMNS[3:], "revision"])
+_SAVE_ARMS = insert(arms, [*ARM_COLUMNS, "revision"], replace=[*ARM_COLUMNS[2:], "revision"])
 _ARMS_NAMED = matching([arms.c.experiment, arms.c.name], list(arms.c[*ARM_COLUMNS]))
 _EXPERIMENTS = select(*experiments.c[*ExperimentRow._fields])
 

@@ -38,7 +38,7 @@ class Readout:
         default = experiment.default_arm
         self.default = None if default is None else experiment.arms[default]
         self.suits_each = experiment.ended and default is None and experiment.personalises
-        self.listed = self.arms
+        self.listed = list(filter(experiment.lists, self.arms))
         self.live = np.array([arm.can_be_served(now) for arm in self.arms])
         self.trials = model.kind.trials(self.counts.impressions, self.counts.hits)
         self.totals = model.kind.totals(self.counts)
@@ -97,7 +97,8 @@ class Readout:
         if self.leader:
             score[self.leader.position] = np.inf
         lost = np.array([arm is not self.winner for arm in self.arms])
-        return [self.arms[i] for i in np.lexsort((-score, ~self.live, lost))]
+        listed = {arm.position for arm in self.listed}
+        return [self.arms[i] for i in np.lexsort((-score, ~self.live, lost)) if i in listed]
 
     @property
     def runner_up(self) -> Arm | None:

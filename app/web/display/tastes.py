@@ -3,7 +3,7 @@
 from math import hypot
 from typing import NamedTuple
 
-from ...service.results.segments import FeatureGain, SegmentView
+from ...service.results.segments import ArmInSegment, FeatureGain, SegmentView
 from ...store.rows import Arm
 from .readout import Readout
 
@@ -50,7 +50,7 @@ def grid(segments: list[SegmentView], readout: Readout) -> Grid:
         Row(
             segment["value"],
             segment["impressions"],
-            [segment["arms"][arm.position]["mean"] for arm in columns],
+            [each["mean"] for each in _estimates(segment, columns).values()],
             segment["leader"],
             _is_clear(segment, rivals),
         )
@@ -59,8 +59,13 @@ def grid(segments: list[SegmentView], readout: Readout) -> Grid:
     return Grid(columns, rows)
 
 
+def _estimates(segment: SegmentView, arms: list[Arm]) -> dict[str, ArmInSegment]:
+    by_name = {each["name"]: each for each in segment["arms"]}
+    return {arm.name: by_name[arm.name] for arm in arms}
+
+
 def _is_clear(segment: SegmentView, rivals: list[Arm]) -> bool:
-    arms = {arm.name: segment["arms"][arm.position] for arm in rivals}
+    arms = _estimates(segment, rivals)
     best = arms.pop(segment["leader"] or "", None)
     if best is None or not arms:
         return False

@@ -8,15 +8,11 @@ from ...service.schemas.errors import Problem
 
 LABELS = {
     "alt": "Image description",
-    "arm": "Arm that everyone gets",
+    "arm": "Arm",
     "arms": "Arms",
     "body": "What you sent",
-    "columns": "Column names",
     "conclude_at": "Conclude at",
     "confirm": "Name of this experiment",
-    "day_first": "Day comes first",
-    "decimal": "Decimal mark",
-    "encoding": "Encoding",
     "ends_at": "Show until",
     "explore": "Traffic kept for random arms (%)",
     "exposure": "Count an impression",
@@ -45,16 +41,16 @@ LABELS = {
 REWORDED = {
     "unknown_experiment": "There is no experiment of this name. It may have been deleted.",
     "unknown_key": "This key has already been revoked.",
-    "arm_has_impressions": "This arm's results belong to its present creative. Add a new arm for "
-    "a new creative, or tick “I am only fixing a typo”.",
 }
+NEW_CREATIVE = (
+    "This arm's results belong to its present creative. Add a new arm for a new creative, or tick "
+    "“I am only fixing a typo”."
+)
 # Such as "cap: ", "reward: " or "arms[3].url: ", at the start of a sentence.
 PLACE = re.compile(r"(?:^|(?<=\. ))(?:reward\.)?(\w+)(?:\[(\d+)\])?(?:\.(\w+))?: ")
 # Such as "features.age: ", where the part is a name that was typed.
 NAMED = re.compile(r"(?:^|(?<=\. ))(features|metrics|tags)\.([^:]*?)(?:\.\[key\])?: ")
-MENTION = re.compile(
-    r"(?:[Tt]he option |(?<=than ))(columns|day_first|decimal|encoding|timezone|starts_at)(=?)"
-)
+MENTION = re.compile(r"(?<=than )starts_at")
 SETTING = re.compile(rf"\b({'|'.join(SETTINGS)})\b")
 
 
@@ -64,6 +60,8 @@ class Complaint(NamedTuple):
 
 
 def complaint_about(problem: Problem) -> Complaint:
+    if problem.code == "arm_has_impressions" and "keep_counts" in problem.detail:
+        return Complaint(NEW_CREATIVE, set())
     fields: set[str] = set()
 
     def relabel(place: re.Match[str]) -> str:
@@ -79,7 +77,7 @@ def complaint_about(problem: Problem) -> Complaint:
     fields.update(field for field, _ in NAMED.findall(problem.detail))
     message = NAMED.sub(lambda found: f"{LABELS[found[1]]}, {found[2]}: ", problem.detail)
     message = REWORDED.get(problem.code) or PLACE.sub(relabel, message)
-    message = MENTION.sub(lambda found: f"“{LABELS[found[1]]}”{found[2] and ': '}", message)
+    message = MENTION.sub(f"“{LABELS['starts_at']}”", message)
     if problem.detail.startswith("reward: "):
         fields.update(SETTING.findall(message))
         message = SETTING.sub(lambda found: f"“{LABELS[found[1]]}”", message)

@@ -89,14 +89,22 @@ async def change_default(visit: Visit) -> Response:
     return redirect(_page(experiment, arm), done="default")
 
 
+@pages.post(f"{ARM}/delete", "edit", again=arm_page)
+async def delete(visit: Visit) -> Response:
+    experiment, arm = await _arm(visit)
+    await editing.delete_arm(visit.service, experiment.name, arm.name)
+    return redirect(home(experiment), done="arm-deleted")
+
+
 async def _arm(visit: Visit) -> tuple[Experiment, Arm]:
     experiment = await visit.experiment()
     position = whole_number(visit.request.path_params["position"])
 
     def look_up() -> Arm:
-        if position is None or position >= len(experiment.arms):
+        found = [] if position is None else experiment.arms[position : position + 1]
+        if not (found and experiment.lists(found[0])):
             raise NotKnownHere("unknown_arm", f"There is no such arm in {experiment.name}.")
-        return experiment.arms[position]
+        return found[0]
 
     return experiment, await visit.service.find(look_up)
 

@@ -168,3 +168,24 @@ def test_deleting_removes_every_row_even_across_a_restart(worker, api):
     eventually(lambda: count_rows(worker.settings, "arms") == 2)
     assert [count_rows(worker.settings, t) for t in ("decisions", "events", "cells")] == [1, 1, 1]
     assert_adds_up(worker.settings)
+
+
+@pytest.mark.both_databases
+def test_an_arm_with_no_impressions_can_be_deleted_and_its_name_used_again(api, start_worker):
+    api.create(arms=["shown", "junk", "default"], default_arm="default", exposure="view")
+    other, arms = start_worker().api, "/experiments/ads/arms"
+    api.reward(api.select(eligible=["shown"]))
+    unseen = api.select(eligible=["junk"])
+    refused(api.delete(f"{arms}/shown"), 409, "arm_has_impressions", "Retire")
+    refused(api.delete(f"{arms}/default"), 409, "conflict", "while stopped")
+    ok(api.delete(f"{arms}/junk"), 204)
+    refused(api.delete(f"{arms}/junk"), 404, "unknown_arm")
+    assert list(api.arms()) == [arm["name"] for arm in api.report()["arms"]] == ["shown", "default"]
+    assert {choice["arm"] for choice in api.select_many(50)} <= {"shown", "default"}
+    ok(other.post(arms, json={"name": "junk"}), 201)
+    assert other.select(eligible=["junk"])["arm"] == "junk"
+
+    assert other.reward(unseen) == "counted"  # and so it is listed again, to hold that count
+    _, back, _, again = other.arms().values()
+    assert back["name"].startswith("junk (deleted") and back["state"] == "retired"
+    assert (back["successes"], again["successes"]) == (1, 0)

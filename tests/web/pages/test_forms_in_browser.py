@@ -27,6 +27,10 @@ def test_pasted_ads_are_previewed_and_a_double_click_creates_them_once(page, api
     page.get_by_role("button", name="Create it with these arms").dblclick()
     expect(page.get_by_role("status")).to_have_text("The experiment is ready.")
     assert api.arms("pasted")["h1"]["payload"] == {"text": 'Tents,\nhalf "price"'}
+    press(page, "h2", "link")
+    page.once("dialog", lambda dialog: dialog.accept())
+    press(page, "Delete arm")
+    expect(page.locator("#rows a")).to_have_text(["h1"])
     page.goto("/dashboard/new")
     expect(arms).to_be_empty()
 
