@@ -14,13 +14,15 @@ def test_the_docs_page_loads_nothing_from_another_host(api):
         assert address.startswith("/docs/") and api.get(address).status_code == 200
 
 
-EXPERIMENT = "/experiments/{name}"
+ENDINGS = [("post", "/experiments/{name}/conclude"), ("delete", "/experiments/{name}")]
 
 
 def test_every_example_works_from_top_to_bottom(api):
     paths = ok(api.get("/openapi.json"))["paths"]
     calls = [(method, path, call) for path in paths for method, call in paths[path].items()]
-    for method, path, call in sorted(calls, key=lambda c: (c[0], c[1]) == ("delete", EXPERIMENT)):
+    for last in ENDINGS:
+        calls.sort(key=lambda each, last=last: each[:2] == last)
+    for method, path, call in calls:
         given = {
             p["name"]: p["schema"]["examples"][0]
             for p in call.get("parameters", [])
