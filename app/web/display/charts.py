@@ -77,11 +77,13 @@ def _steps(readout: Readout, arms: list[int]) -> tuple[list[int], Floats]:
         return [], np.zeros((0, len(arms) + 1, 3))
     cells, starts = periods.cells[used], periods.starts[used]
     ends = np.maximum.accumulate(periods.ends[used])
-    others = np.delete(cells, arms, axis=1).sum(axis=1, keepdims=True)
+    places = readout.tracked.places(np.array(arms, np.int64))  # -1 if long retired
+    own = cells[:, places] * (places >= 0)[:, None]
+    others = np.delete(cells, places[places >= 0], axis=1).sum(axis=1, keepdims=True)
     step = (ends - starts[0]) // _step_length(starts[0], ends[-1])
     firsts = np.unique(step, return_index=True)[1]
     edges = np.append(starts[firsts], ends[-1])
-    return edges.tolist(), np.add.reduceat(np.hstack([cells[:, arms], others]), firsts)
+    return edges.tolist(), np.add.reduceat(np.hstack([own, others]), firsts)
 
 
 def _step_length(start: int, end: int) -> int:

@@ -31,7 +31,9 @@ class Readout:
     """Arrays have an entry for each of `arms`. With many arms, build it in a thread."""
 
     def __init__(self, experiment: Experiment, findings: Findings, now: int) -> None:
-        (model, self.counts, self.periods), self.summary = findings.evidence, findings.summary
+        self.tracked, evidence, _ = findings.tracked
+        self.periods = evidence.periods  # of the tracked arms only
+        model, self.counts, self.summary = findings.model, findings.counts, findings.summary
         self.arms = experiment.arms[: len(self.summary.mean)]
         self._ended, conclusion = experiment.ended, experiment.status.conclusion
         self.now = now = conclusion.at if conclusion else now
@@ -47,7 +49,8 @@ class Readout:
         leader = self.summary.leader if self.counts.hits.any() else None
         self.leader = None if leader is None else self.arms[leader]
         self.winner = None if self.summary.winner is None else self.arms[self.summary.winner]
-        self.fading = find_fading(findings.evidence, self.summary, self.arms)
+        tracked = [self.arms[i] for i in self.tracked.positions.tolist()]
+        self.fading = find_fading(evidence, self.summary, tracked)
         doubt = 0 if leader is None else self.summary.sd[leader]
         self.measure = Measure.telling_apart(model.kind, doubt)
 

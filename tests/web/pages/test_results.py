@@ -100,6 +100,15 @@ def test_other_kinds_of_reward(api, person, reward, values, words):
     assert not re.search(r"\b(nan|inf|infinity)\b", response.text, re.IGNORECASE)
 
 
+@pytest.mark.both_databases
+def test_a_sticky_visitor_is_capped_on_all_their_visits_together(api, person, clock):
+    api.create(reward={"kind": "revenue", "cap": 50}, sticky=True, reward_window=60)
+    for value in (40, 30):
+        api.reward(api.select(visitor="ann"), value=value)
+        clock.skip(hours=1)
+    assert "20.00 above it, so the full revenue is 70.00" in text_of(person.get(ADS))
+
+
 def test_many_arms_are_paged_searched_and_pooled(api, person):
     api.create(arms=[f"Ad {i}" for i in range(1001)])
     observe(api, {f"Ad {i}": (2000, i) for i in range(1001)})
