@@ -66,7 +66,7 @@ class Protocol(HttpToolsProtocol):
         self._socket, self._joining = transport, JoiningTransport(transport)
         self.transport = cast(asyncio.Transport, self._joining)
         self._head_bytes = self._body_bytes = 0
-        self._refused = False
+        self.headers, self._refused = [], False
         self._unfinished = True  # whether a request has yet to arrive whole
         self._waiting_since = self.loop.time()
         self._timer = self.loop.call_later(STALL_SECONDS / 4, self._check_progress)
@@ -86,22 +86,18 @@ class Protocol(HttpToolsProtocol):
             part, data = data[:room], data[room:]
             self._head_bytes += len(part)
             super().data_received(part)
-            if self._head_bytes == HEAD_BYTES:
+            if self._head_bytes == HEAD_BYTES or len(self.headers) > MOST_HEADERS:
                 self._refuse_head()
 
     def on_message_begin(self) -> None:
         self._unfinished = True
         super().on_message_begin()
 
-    def on_header(self, name: bytes, value: bytes) -> None:
-        if len(self.headers) < MOST_HEADERS:
-            super().on_header(name, value)
-        else:
-            self._refuse_head()
-
     def on_headers_complete(self) -> None:
         self._head_bytes = 0
-        if len(self.pipeline) >= MOST_PIPELINED:  # uvicorn would queue any number
+        if len(self.headers) > MOST_HEADERS:
+            self._refuse_head()
+        elif len(self.pipeline) >= MOST_PIPELINED:  # uvicorn would queue any number
             self._refused = True
             self._socket.abort()
         if not self._refused:
@@ -133,6 +129,7 @@ class Protocol(HttpToolsProtocol):
         if self._refused:
             return
         self._refused = True
+        self.headers.clear()
         if self.cycle and not self.cycle.response_complete:  # an answer now would be out of turn
             self._socket.abort()
             return

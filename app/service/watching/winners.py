@@ -48,7 +48,7 @@ class Winners:
             if experiment.config.conclude_on_winner:
                 await self._endings.conclude(experiment, "winner")
             return None
-        settling = findings.evidence.periods.ends + window + 1
+        settling = findings.tracked.evidence.periods.ends + window + 1
         times = [*settling[settling > now][:1].tolist()]
         return min(
             [*times, now + window // LOOKS_PER_WINDOW] if experiment.config.sticky else times,

@@ -72,6 +72,7 @@ class Writer:
         self._refreshed: asyncio.Future[None] | None = None
         self._wake = asyncio.Event()
         self._closing = False
+        self._close_by = inf
 
     async def start(self) -> None:
         await self._poll()
@@ -80,8 +81,8 @@ class Writer:
         self._task.add_done_callback(_stop_if_failed)
 
     async def close(self) -> None:
-        """Finish what is queued."""
-        self._closing = True
+        """Finish what is queued, if storage allows."""
+        self._closing, self._close_by = True, monotonic() + PATIENCE
         self._wake.set()
         await self._task
         self._watcher.cancel()
@@ -197,7 +198,7 @@ class Writer:
             for write in group:
                 if write.deadline < inf:
                     write.fail(error)
-            if not self._closing and (undoing := [w for w in group if w.deadline == inf]):
+            if undoing := [write for write in group if write.deadline == inf]:
                 self._queue.put_back(undoing)
                 await asyncio.sleep(WATCH_SECONDS)
         except Exception as error:
@@ -240,7 +241,7 @@ class Writer:
         """One timer enforces all deadlines, since a timer for each request would cost too much."""
         now = monotonic()
         QUEUE_DEPTH.set(len(self._queue))
-        overdue = self._queue.withdraw_overdue(now)
+        overdue = self._queue.withdraw_overdue(now if now < self._close_by else inf)
         overdue += [write for write in self._taken if write.impatient and write.deadline <= now]
         if overdue:
             error = StorageError("the database is locked or slow")
