@@ -43,13 +43,10 @@ class Subset:
         """A copy."""
         return values[self.positions]  # type: ignore[return-value]
 
-    def spread(self, values: NDArray[Any], others: float, axis: int = 0) -> NDArray[Any]:
+    def spread(self, values: NDArray[Any], others: float) -> NDArray[Any]:
         """From an entry for each place to one for each position."""
-        if self.is_whole:
-            return values
-        shape = *values.shape[:axis], self.total, *values.shape[axis + 1 :]
-        spread = np.full(shape, others, values.dtype) if others else np.zeros(shape, values.dtype)
-        spread.swapaxes(0, axis)[self.positions] = values.swapaxes(0, axis)
+        spread = np.full(self.total, others, values.dtype)
+        spread[self.positions] = values
         return spread
 
     def counts(self, counts: Counts) -> Counts:

@@ -26,23 +26,13 @@ class Tracked(NamedTuple):
 
 @dataclass
 class Findings:
-    """`evidence` and `summary` have an entry for every arm, but are blank for untracked ones."""
+    """`summary` has an entry for every arm, but is blank for untracked ones."""
 
     tracked: Tracked
     model: Model
     counts: Counts
     features: list[FeatureGain]
     predictions: Predictions | None
-
-    @cached_property
-    def evidence(self) -> Evidence:
-        spread, periods = self.tracked.arms.spread, self.tracked.evidence.periods
-        cells, corrections = (
-            spread(each, 0, axis=1) for each in (periods.cells, periods.corrections)
-        )
-        return Evidence(
-            self.model, self.counts, replace(periods, cells=cells, corrections=corrections)
-        )
 
     @cached_property
     def summary(self) -> Summary:
