@@ -24,8 +24,7 @@ async def above_the_cap(service: Service, experiment: Experiment) -> dict[int, f
         return {}
     if counts.impressions.sum() > LONGEST_LOG:
         return None
-    sticky = experiment.config.sticky
-    found = await service.database.read(lambda s: read_excess(s, experiment.id, kind.cap, sticky))
+    found = await service.database.read(lambda s: read_excess(s, experiment.id, kind.cap))
     return None if service.settings.retention_days and not found else found
 
 

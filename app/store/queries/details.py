@@ -8,14 +8,10 @@ from ..engine.session import Session
 from ..tables import decisions, observations, parts
 
 
-def read_excess(session: Session, experiment: int, cap: float, sticky: bool) -> dict[int, float]:
+def read_excess(session: Session, experiment: int, cap: float) -> dict[int, float]:
     """By arm, how much of the rewards in the log lies above the cap. It reads the whole log."""
-    own = decisions.c.experiment == experiment
-    served = select(decisions.c.arm, decisions.c.value).where(own, decisions.c.value > cap)
-    if sticky:  # the cap is on a visitor's decisions together
-        total, visitor = func.sum(decisions.c.value), func.coalesce(*decisions.c["first", "id"])
-        served = select(decisions.c.arm, total.label("value")).where(own, decisions.c.value > 0)
-        served = served.group_by(decisions.c.arm, visitor).having(total > cap)
+    served = select(*decisions.c["arm", "value"]).filter_by(experiment=experiment)
+    served = served.where(decisions.c.value > cap)
     observed = select(*observations.c["arm", "value"]).filter_by(experiment=experiment)
     observed = observed.where(observations.c.value > cap, observations.c.impressions > 0)
     over = union_all(served, observed).subquery()

@@ -1,10 +1,11 @@
 import json
 import re
+from itertools import pairwise
 
 import pytest
 
 from tests.support import traffic
-from tests.support.api import ok
+from tests.support.api import eventually, ok
 from tests.support.dashboard import ADS, observe, sign_in, text_of
 
 
@@ -101,12 +102,25 @@ def test_other_kinds_of_reward(api, person, reward, values, words):
 
 
 @pytest.mark.both_databases
-def test_a_sticky_visitor_is_capped_on_all_their_visits_together(api, person, clock):
+def test_what_the_cap_left_out_of_each_visit_adds_up_to_the_full_revenue(api, person, clock):
     api.create(reward={"kind": "revenue", "cap": 50}, sticky=True, reward_window=60)
-    for value in (40, 30):
+    for value in (40, 70, 55):
         api.reward(api.select(visitor="ann"), value=value)
         clock.skip(hours=1)
-    assert "20.00 above it, so the full revenue is 70.00" in text_of(person.get(ADS))
+    assert "25.00 above it, so the full revenue is 165.00" in text_of(person.get(ADS))
+
+
+@pytest.mark.both_databases
+def test_a_silence_within_a_merged_period_is_found(api, person, clock):
+    api.create()
+    for hour in range(120):
+        at = clock.text(days=-25 * (hour < 3), hours=hour - 120)
+        traffic.observe(api, at, a=(1, 10 + hour**2))
+    history = "/experiments/ads/history"
+    eventually(lambda: ok(api.get(history))["periods"][0]["end"] > clock.text(days=-6))
+    spans = charts(person.get(ADS))["spans"]
+    silences = [later[0] - earlier[1] for earlier, later in pairwise(spans)]
+    assert [round(silence / 86_400_000) for silence in silences if silence] == [24]
 
 
 def test_many_arms_are_paged_searched_and_pooled(api, person):

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import traffic
-from tests.support.api import eventually, ok
+from tests.support.api import eventually
 from tests.support.dashboard import observe, press
 from tests.support.traffic import change
 
@@ -99,14 +99,11 @@ def test_headlines_are_shown_searched_and_readable_on_a_phone(page, api):
     expect(page.locator(".tiles")).to_contain_text("Successes900 Success rate10.00%")
 
 
-@pytest.mark.parametrize("hours", [4, 120])  # so many are merged, also across the silence
-def test_a_long_silence_is_a_gap(page, api, hours):
-    api.create(name := f"gap-{hours}")
-    for hour in range(hours):
-        at = ago(days=25 * (hour < hours // 4), hours=hours - hour)
-        traffic.observe(api, at, name, a=(1, 10 + hour**2), b=(1, 10))
-    eventually(lambda: len(ok(api.get(f"/experiments/{name}/history"))["periods"]) <= 48)
-    page.goto(f"/dashboard/experiments/{name}")
+def test_a_long_silence_is_a_gap(page, api):
+    api.create("gap")
+    for days in (27, 26, 1, 0):
+        traffic.observe(api, ago(days=days), "gap", a=(1, 10 + days), b=(1, 10))
+    page.goto("/dashboard/experiments/gap")
     expect(page.locator("#shares")).to_contain_text("No traffic")
     assert drawn(page, "rates", "data[0].y").count(None) == 1
     assert sum(drawn(page, "shares", "data[0].width")) < timedelta(days=8).total_seconds() * 1000
