@@ -1,6 +1,7 @@
 """Servers on loopback, load from wrk, and medians of ratios."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -54,10 +55,17 @@ class Target:
 
     def warm(self, name: str) -> None:
         """Some traffic, with a click in twenty, so that the policy has something to fit."""
-        clicks = [
-            {"decision": token} for token in self.select([{"experiment": name}] * 20_000)[::20]
-        ]
+        self.click(self.select([{"experiment": name}] * 20_000)[::20])
+
+    def click(self, tokens: list[str], **fields: Any) -> None:
+        clicks = [{"decision": token, **fields} for token in tokens]
         self.client.call("POST", "/reward/batch", json={"rewards": clicks})
+
+    def cpu_seconds(self) -> float:
+        fields = (
+            Path(f"/proc/{self.server.process.pid}/stat").read_text().rpartition(")")[2].split()
+        )
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
     def stored(self, field: str) -> int:
         """The sum of a column of counters, read from the database and not from the server."""

@@ -1,6 +1,8 @@
 """Large databases, and memory."""
 
 import random
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from time import perf_counter, sleep
 
 from .harness import Bench, Target, show
@@ -48,6 +50,40 @@ def experiments(bench: Bench) -> None:
         }
     )
     results.show(*results.rounds[0])
+    target.click(target.select(spread * 5))
+    target.server.stop()
+    target.server.start()
+    _watching(target, "10,000 to look at")
+
+
+def concluded(bench: Bench) -> None:
+    """A newsroom's archive: each story had traffic, and then reached its end."""
+    target, names = bench.highdraw(), [f"story-{i}" for i in range(20_000)]
+
+    def create(name: str) -> None:
+        target.create(name, 5, origins=["https://news.example"])
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(create, names))
+        tokens = target.select([{"experiment": name} for name in names for _ in range(20)])
+        target.click(tokens[::7])
+        list(
+            pool.map(
+                partial(target.client.call, "POST"), (f"/experiments/{n}/conclude" for n in names)
+            )
+        )
+    _restart(target, "20,000 concluded")
+    spread = [{"experiment": name} for name in random.sample(names, len(names))]
+    for label, bodies in (("one concluded", spread[:1]), ("all 20,000", spread)):
+        load = bench.load(target, "/select", bodies, each_adds=0)
+        show(f"select, {label}", f"{load.rate:,.0f}", f"a second; then {target.memory():.0f} MB")
+
+
+def _watching(target: Target, label: str) -> None:
+    sleep(5)
+    before = target.cpu_seconds()
+    sleep(20)
+    show(f"share of a core at rest, {label}", f"{(target.cpu_seconds() - before) / 20:.3f}")
 
 
 def decisions(bench: Bench) -> None:

@@ -7,6 +7,7 @@ from functools import partial
 from time import monotonic
 
 from ...clock import DAY, SECOND
+from ...store.engine.change_feed import PACKED_AT_ONCE, read_packed
 from ...store.engine.session import StorageError
 from ...store.maintenance import deletion, retention
 from ...store.queries import activity, metrics
@@ -19,6 +20,7 @@ log = logging.getLogger("highdraw")
 
 PAUSE_SECONDS = 0.02  # between slices, or other processes would never get SQLite's lock
 PRUNE_SECONDS = 600
+PACK_SECONDS = 5
 
 
 class Upkeep:
@@ -33,6 +35,7 @@ class Upkeep:
             _every(1, self._save_unrecorded),
             _every(0.25, self._merge_periods),
             _every(0.25, self._finish_deletions),
+            _every(PACK_SECONDS, self._pack_concluded),
             _every(0, service.fitter.refit_stale),
             _every(0.05, service.trainer.keep_up),
             _every(PRUNE_SECONDS, self._prune),
@@ -69,12 +72,27 @@ class Upkeep:
                     await asyncio.sleep(PAUSE_SECONDS)
             service.catalog.deletions_to_finish -= deletions
 
+    async def _pack_concluded(self) -> None:
+        archive = self._service.catalog.archive
+        waiting = list(archive.changed)
+        for i in range(0, len(waiting), PACKED_AT_ONCE):
+            versions = {each.id: (each, each.version) for each in waiting[i : i + PACKED_AT_ONCE]}
+            for packed in await self._service.database.read(partial(read_packed, ids=[*versions])):
+                experiment, version = versions[packed.id]
+                # A change that the feed has brought meanwhile may not be in it.
+                if experiment in archive.changed and experiment.version == version:
+                    archive.note_packed(experiment, packed)
+
     async def _prune(self) -> None:
         service, days = self._service, self._service.settings.retention_days
         service.labels.clear()  # so that the labels still in use are marked as such
+        ids = list(service.catalog.by_id)
         if days is not None:
-            await self._prune_activity(self._cautious_now() - int(days * DAY))
-        for experiment in list(service.catalog.by_id.values()):
+            too_old = self._cautious_now() - int(days * DAY)
+            await self._prune_activity(too_old)
+            old = await service.database.read(partial(retention.with_old_decisions, before=too_old))
+            ids += old.difference(ids)  # which are packed
+        for experiment in filter(None, map(service.catalog.with_id, ids)):
             if experiment.metrics:
                 await self._prune_metric_cells(experiment)
             before = 0

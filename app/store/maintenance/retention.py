@@ -27,6 +27,7 @@ from ..tables import (
     archived,
     decisions,
     events,
+    experiments,
     measurements,
     members,
     metrics_archived,
@@ -56,6 +57,12 @@ def read_totals(session: Session, table: Table, experiment: int) -> dict[int, To
 def has_decision_before(session: Session, experiment: int, before: int) -> bool:
     first = select(decisions.c.at).filter_by(experiment=experiment).order_by(decisions.c.id)
     return any(at < before for at in session.execute(first.limit(1)).scalars())
+
+
+def with_old_decisions(session: Session, before: int) -> set[int]:
+    first = select(decisions.c.at).where(decisions.c.experiment == experiments.c.id)
+    is_old = first.order_by(decisions.c.id).limit(1).scalar_subquery() < before
+    return set(session.execute(select(experiments.c.id).where(is_old)).scalars())
 
 
 class Pruning(NamedTuple):

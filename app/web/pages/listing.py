@@ -7,6 +7,7 @@ from typing import Any
 
 from fastapi import Response
 
+from ...service.experiments.catalog import Listed
 from ...service.experiments.state import Experiment
 from ...service.schemas.specs import State
 from ..display.paging import Paged, search
@@ -32,17 +33,19 @@ pages = Pages()
 @pages.get("/")
 async def experiment_list(visit: Visit) -> Response:
     catalog = visit.service.catalog
-    experiments = [catalog.named(name) for name in catalog.names()]
+    experiments = catalog.listed()
     chosen = visit.query["state"] if visit.query.get("state") in FILTERS else "live"
     page, tallies = await asyncio.to_thread(_page, visit, experiments, chosen)
+    shown = list(filter(None, (catalog.with_id(each.id) for each in page.items)))
     deadline, patient = monotonic() + PATIENCE_SECONDS, "x-refresh" in visit.request.headers
     leads: dict[str, dict[str, Any]] = {}
-    for experiment in sorted(page.items, key=lambda each: len(each.arms)):
+    for experiment in sorted(shown, key=lambda each: len(each.arms)):
         if patient or (monotonic() < deadline and len(experiment.arms) <= QUICK_ARMS):
             leads[experiment.name] = _lead(experiment, await readout_of(visit, experiment))
     return await visit.show(
         "list.html",
         page=page,
+        shown=shown,
         chosen=chosen,
         tallies=tallies,
         leads=leads,
@@ -51,8 +54,8 @@ async def experiment_list(visit: Visit) -> Response:
 
 
 def _page(
-    visit: Visit, experiments: list[Experiment], chosen: str
-) -> tuple[Paged[Experiment], dict[str, int]]:
+    visit: Visit, experiments: list[Listed], chosen: str
+) -> tuple[Paged[Listed], dict[str, int]]:
     """Also how many the search finds under each filter."""
     found = search(experiments, visit.query, lambda each: each.name)
     states = Counter(each.state for each in found)
@@ -62,8 +65,8 @@ def _page(
     return page, {name: sum(states[state] for state in own) for name, own in FILTERS.items()}
 
 
-def _order(experiment: Experiment) -> tuple[bool, bool, int]:
-    return experiment.ended, experiment.stopped, -experiment.created_at
+def _order(experiment: Listed) -> tuple[int, int]:
+    return FILTERS["all"].index(experiment.state), -experiment.created_at
 
 
 def _lead(experiment: Experiment, readout: Readout) -> dict[str, Any]:
