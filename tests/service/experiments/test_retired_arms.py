@@ -68,5 +68,5 @@ def test_an_arm_that_is_brought_back_is_compared_as_if_it_had_never_left(worker,
         report = api.report(name)
         assert report["adjusted"] and report["winner"] is None
         means.append([arm["mean"] for arm in report["arms"][:3]])
-    assert means[1] == pytest.approx(means[0], rel=0.03)
+    assert means[1] == pytest.approx(means[0], rel=0.003)
     assert_adds_up(worker.settings)

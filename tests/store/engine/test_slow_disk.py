@@ -8,6 +8,7 @@ import pytest
 from tests.support.api import eventually
 from tests.support.commands import assert_adds_up, count_rows, settings_of
 from tests.support.processes import SLOW_DISK, running_first
+from tests.support.storage import held_lock
 
 
 @pytest.fixture
@@ -51,9 +52,13 @@ def test_a_late_decision_stays_once_its_visitor_has_been_given_it(server, tmp_pa
     api.create(sticky=True)
     (tmp_path / "delay").write_text("1.1")
     with ThreadPoolExecutor() as pool:
-        patient = pool.submit(lambda: time.sleep(0.3) or api.select_many(1, visitor="ann")[0])
-        api.select(visitor="ann")
-        (tmp_path / "delay").unlink()
-        assert api.reward(patient.result()) == "counted"
+        with held_lock(server):  # so that the two share a group, and one decision
+            hasty = pool.submit(api.select, visitor="ann")
+            time.sleep(0.1)
+            patient = pool.submit(api.select_many, 1, visitor="ann")
+            time.sleep(0.2)
+        assert hasty.result()["unrecorded"] == "storage"
+        (tmp_path / "delay").write_text("0")
+        assert api.reward(*patient.result()) == "counted"
     assert (api.total("impressions"), api.total("successes")) == (1, 1)
     assert_adds_up(settings_of(server))
