@@ -10,8 +10,7 @@ from .bandit.model import Kind
 def lift_in_words(lift: Mapping[str, Any], kind: Kind | type[Kind], arm: str | None) -> str:
     """From a report's `lift`, and the holdout's arm."""
     words, rival = kind.words, "an even split" if arm is None else arm
-    adds_up = words.style == "%" or words.total_field is not None  # scores do not
-    scale = lift["impressions"] if adds_up else 1
+    scale = lift["impressions"] if words.adds_up else 1
     gain, low, high = (scale * value for value in (lift["mean"], *lift["interval"]))
     # As many digits as the doubt allows, and no fractions of a click.
     digits = 1 - floor(log10(max(high - low, 1e-12)))
@@ -21,14 +20,14 @@ def lift_in_words(lift: Mapping[str, Any], kind: Kind | type[Kind], arm: str | N
         return f"{round(value, digits):z,.{max(digits, 0)}f}"
 
     less = "fewer" if words.style == "%" else "less"
-    up, down = ("more", less) if adds_up else ("higher", "lower")
+    up, down = ("more", less) if words.adds_up else ("higher", "lower")
     way, size = up if gain >= 0 else down, number(abs(gain))
-    if adds_up:
+    if words.adds_up:
         found = f"earned about {size} {way} {words.total_field or words.rewards} than {rival}"
     else:
         found = f"raised the {words.mean} by" if gain >= 0 else f"lowered the {words.mean} by"
         found += f" about {size} against {rival}"
-    if adds_up and lift["relative"] is not None:
+    if words.adds_up and lift["relative"] is not None:
         found += f", {abs(lift['relative']):.0%} {way}"
     if low > 0 or high < 0:
         ends = sorted(map(abs, (low, high)))

@@ -65,6 +65,11 @@ class Words(NamedTuple):
     total_field: str | None = None  # where the API and the dashboard show the sum of the rewards
     style: str = "f"  # how a mean is written: as a plain number, or with "%" as a percentage
 
+    @property
+    def adds_up(self) -> bool:
+        """Whether a sum of the rewards means anything, as that of scores does not."""
+        return self.style == "%" or self.total_field is not None
+
 
 class Setting(NamedTuple):
     """How the dashboard asks for one of a kind's fields, from that field's `metadata`."""

@@ -19,11 +19,12 @@ def describe_lift(experiment: Experiment, points: list[LiftAt], measure: Measure
     if not (points and (holdout := experiment.config.holdout)):
         return None
     words = measure.terms
-    adds_up = words.style == "%" or words.total_field is not None
     rows = []
     for point in points:
-        scale = point["impressions"] if adds_up else 1
+        scale = point["impressions"] if words.adds_up else 1
         rows.append([point["at"], *(scale * x for x in (point["mean"], *point["interval"]))])
     chart = {"points": rows, "format": ",.0f" if words.style == "%" else measure.format}
-    gained = f"Extra {words.total_field or words.rewards}" if adds_up else f"Gain in {words.mean}"
+    gained = (
+        f"Extra {words.total_field or words.rewards}" if words.adds_up else f"Gain in {words.mean}"
+    )
     return Lift(lift_in_words(points[-1], experiment.kind, holdout.arm), gained, chart)

@@ -21,6 +21,10 @@ def test_pasted_ads_are_previewed_and_a_double_click_creates_them_once(page, api
     press(page, "Create experiment")
     expect(page.get_by_role("alert")).to_contain_text("entry 2, image address: 'soon' is no")
     arms.fill(arms.input_value().removesuffix("soon"))
+    page.get_by_label("Time to wait").fill("99999999")
+    press(page, "Create experiment")
+    expect(page.get_by_role("alert")).to_contain_text("must be at most 11,574,074 days")
+    page.get_by_label("Time to wait").fill("7")
     press(page, "Create experiment")
     expect(page.locator("#pasted tbody tr")).to_have_text(['h1 Tents, half "price"', "h2 Boots"])
     assert api.get("/experiments/pasted").status_code == 404
