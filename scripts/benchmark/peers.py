@@ -3,27 +3,32 @@
 Highdraw depends on neither: `pip install vowpalwabbit mabwiser` to run them.
 """
 
-import argparse
-import json
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from statistics import fmean, geometric_mean
 
 import numpy as np
 
 from highdraw.bandit.arrays import Floats
+from highdraw.lab.simulation.personalise import simulate
 from highdraw.lab.simulation.visitors import (
     DATA_SETS,
     INVENTED,
+    Invented,
     Labelled,
     World,
     draw_world,
     labelled,
 )
 
+from .harness import Bench, show
+
+SEED = 27  # of worlds that nothing was tuned to
 Peer = Callable[[World, np.random.Generator], float]  # plays one run, and returns its regret
 EIGHT = ("segments", "useless", "pages", "ages", "crossed", "catalog", "shuttle", "letters")
 
@@ -93,41 +98,39 @@ def thompson(world: World, rng: np.random.Generator) -> float:
     return regret
 
 
-def peers(real: bool) -> dict[str, Peer]:
-    """Those that are installed, at the settings that suit real or invented data."""
-    found: dict[str, Peer] = {"thompson": thompson}
-    if find_spec("mabwiser"):
-        found["linucb"] = partial(lin_ucb, alpha=0.3 if real else 0.15, ridge=1 if real else 100)
-    if find_spec("vowpalwabbit"):
-        for options in ("--gamma_scale 1000", "" if real else "--gamma_scale 1000 -l 0.1"):
-            found[f"vw {options}".strip()] = partial(vowpal_wabbit, options=options)
-    return found
+def rivals(real: bool) -> dict[str, list[Peer]]:
+    """At the settings that suit real or invented data."""
+    options = ("--gamma_scale 1000", "" if real else "--gamma_scale 1000 -l 0.1")
+    return {
+        "Thompson": [thompson],
+        "LinUCB": [partial(lin_ucb, alpha=0.3 if real else 0.15, ridge=1 if real else 100)],
+        "Vowpal Wabbit": [partial(vowpal_wabbit, options=each) for each in options],
+    }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scenarios", nargs="*", default=EIGHT)
-    parser.add_argument("--runs", type=int, default=8)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--data", type=Path, default=os.environ.get("HIGHDRAW_TEST_DATA"))
-    parser.add_argument("--cache", type=Path, help="a JSON file that keeps each run's regret")
-    given = parser.parse_args()
-    known = json.loads(given.cache.read_text()) if given.cache and given.cache.exists() else {}
-    for name in given.scenarios:
-        if name in DATA_SETS and not given.data:
-            print(f"{name}: skipped, since neither --data nor HIGHDRAW_TEST_DATA is set")
+def mean_regret(play: Peer, scenario: Invented | Labelled, runs: int) -> float:
+    return fmean(
+        play(draw_world(scenario, SEED, run), np.random.default_rng([SEED, run, 1]))
+        for run in range(runs)
+    )
+
+
+def peers(bench: Bench) -> None:
+    """Each round is another world. Vowpal Wabbit counts at the better of its settings."""
+    if not (find_spec("vowpalwabbit") and find_spec("mabwiser")):
+        return show("peers", "skipped", "needs .venv/bin/pip install vowpalwabbit mabwiser")
+    data, ratios = os.environ.get("HIGHDRAW_TEST_DATA"), []
+    for name in EIGHT:
+        if name in DATA_SETS and not data:
+            show(name, "skipped", "needs HIGHDRAW_TEST_DATA")
             continue
-        scenario = labelled(name, given.data) if name in DATA_SETS else INVENTED[name]
-        for peer, play in peers(isinstance(scenario, Labelled)).items():
-            keys = [f"{name}/{peer}/{given.seed}/{run}" for run in range(given.runs)]
-            for run, key in enumerate(keys):
-                if key not in known:
-                    world = draw_world(scenario, given.seed, run)
-                    known[key] = play(world, np.random.default_rng([given.seed, run, 1]))
-                    if given.cache:
-                        given.cache.write_text(json.dumps(known, indent=1))
-            print(f"{name:10}{peer:32}{np.mean([known[key] for key in keys]):8,.0f}", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+        scenario = labelled(name, Path(data)) if data and name in DATA_SETS else INVENTED[name]
+        ours = simulate(replace(scenario, runs=bench.rounds), seed=SEED).regrets.mean()
+        theirs = {
+            peer: min(mean_regret(play, scenario, bench.rounds) for play in settings)
+            for peer, settings in rivals(real=name in DATA_SETS).items()
+        }
+        ratios.append(ours / theirs["Vowpal Wabbit"])
+        detail = ", ".join(f"{peer} {regret:,.0f}" for peer, regret in theirs.items())
+        show(f"{name}: regret / Vowpal Wabbit's", f"{ratios[-1]:.2f}", f"{ours:,.0f}; {detail}")
+    return show("their geometric mean", f"{geometric_mean(ratios):.2f}")

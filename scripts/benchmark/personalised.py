@@ -1,15 +1,21 @@
 """Context through the HTTP API: what it costs a select, and whether it learns as simulated."""
 
+import sqlite3
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from highdraw.client import Client
+from highdraw.lab.server import Server
 from highdraw.lab.simulation.personalise import simulate
 from highdraw.lab.simulation.visitors import INVENTED, World, draw_world
+from highdraw.store.tables import decisions
 
 from .harness import Bench, Load, Target, show
 
@@ -31,6 +37,20 @@ class Visits:
         for feature, column in columns.items():
             for request, value in zip(self.requests, column.tolist(), strict=True):
                 request.setdefault("context", {})[feature] = value
+
+    def first_served(self, server: Server) -> str:
+        """How soon a server that has just come up answers, and how well its arms suit visitors."""
+        with Client(server.url, server.key) as client:
+            started = time.perf_counter()
+            choices = [client.call("POST", "/select", json=self.requests[0])]
+            seconds = time.perf_counter() - started
+            choices += [
+                client.call("POST", "/select", json=each) for each in self.requests[1:BATCH]
+            ]
+        visitors, world = np.arange(BATCH), self.world
+        regret = world.regrets(visitors, np.array([int(each["arm"]) for each in choices])).sum()
+        blind = world.regrets(visitors, np.full(BATCH, world.means.mean(axis=0).argmax())).sum()
+        return f"{seconds:.2f} s, with {regret / blind:.2f} of the best single arm's regret"
 
     def play(self, stop: threading.Event | None = None) -> float:
         """Returns the regret."""
@@ -90,3 +110,50 @@ def tastes(bench: Bench) -> None:
         simulated = simulate(scenario).regrets.mean()
         detail = f"{served:,.0f} against {simulated:,.0f}"
         show(f"{name}: regret over HTTP / simulated", f"{served / simulated:.2f}", detail)
+
+
+def _multiply_log(target: Target, times: int) -> None:
+    """Copies are far quicker to make than selects. The stored model goes, so that a fit is due."""
+    names = ", ".join(f'"{column.name}"' for column in decisions.c)
+    copied = names.replace('"id"', "id - ?")
+    with closing(sqlite3.connect(target.server.data_dir / "highdraw.db")) as db, db:
+        [(first, last)] = db.execute("SELECT min(id), max(id) FROM decisions")
+        for copy in range(times - 1, 0, -1):
+            db.execute(
+                f"INSERT INTO decisions ({names}) SELECT {copied} FROM decisions WHERE id >= ?",
+                (copy * (last - first + 1), first),
+            )
+        for table, columns in {
+            "counters": ("impressions", "hits", "targeted"),
+            "cells": ("impressions", "hits", "total"),
+            "parts": ("impressions", "hits", "total"),
+            "periods": ("made", "closes_at"),
+        }.items():
+            changes = ", ".join(f"{name} = {name} * {times}" for name in columns)
+            db.execute(f"UPDATE {table} SET {changes}")
+        db.execute("DELETE FROM models")
+
+
+def fits(bench: Bench) -> None:
+    """A fit through the server, on a long log; then a restart, and a second worker."""
+    world, target = draw_world(replace(EIGHT, arms=10, decisions=50_000), 0, 0), bench.highdraw()
+    visits, server = Visits(target, "ads", world, list(world.visitors)[:8]), target.server
+    visits.play()
+    for times, size in ((20, "1 million"), (10, "10 million")):
+        server.stop()
+        _multiply_log(target, times)
+        with ThreadPoolExecutor(1) as pool:
+            server.start()
+            started, at_rest = time.perf_counter(), target.memory()
+            load = pool.submit(bench.load, target, "/select", visits.requests, connections=4)
+            target.client.call("GET", "/experiments/ads/report")  # waits for the fit
+            seconds, grown = time.perf_counter() - started, target.memory("VmHWM") - at_rest
+        detail = f"{grown:.0f} MB; p99 of selects meanwhile {load.result().p99 * 1e3:.0f} ms"
+        show(f"a fit and its report, {size} decisions", f"{seconds:.1f} s", detail)
+    server.stop()
+    server.start()
+    show("first selects after a restart", "", visits.first_served(server))
+    second = Server(server.data_dir.parent)
+    bench.callback(second.stop)
+    second.start()
+    show("first selects on a second worker", "", visits.first_served(second))
