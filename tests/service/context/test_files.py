@@ -15,6 +15,7 @@ from tests.support.audiences import (
     teach,
 )
 from tests.support.commands import assert_adds_up, run_beside
+from tests.support.dashboard import key_for
 from tests.support.traffic import change
 from tests.support.uploads import OBSERVATIONS, lines, tally, upload
 
@@ -80,14 +81,15 @@ def test_single_visits_take_a_context_in_a_long_body(api, kind):
     assert means == pytest.approx([100, 500], rel=0.15)
 
 
-def test_assign_reads_the_columns_that_are_named_like_features(start_server, tmp_path):
+def test_assign_with_a_serve_key_reads_features_and_leaves_out_placeholders(start_server, tmp_path):
     server, file = start_server(), tmp_path / "list.csv"
     server.api.create(features=FEATURES, sticky=True, seed=1)
     teach(server.api)
     devices = [*FAVOURITES] * 10
     rows = [f"r{i}@example.com,{device},{i or ''}" for i, device in enumerate(devices)]
-    file.write_text(lines("E-mail,Device,Age", *rows))
+    file.write_text(lines("E-mail,Device,Age", *rows, "undefined,phone,"))
+    server.environment["HIGHDRAW_KEY"] = key_for(server.api, "serve")["key"]
     done = run_beside(server, "assign", "ads", file, "--url", server.url)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 1 and "'undefined' is a placeholder" in done.stderr, done.stderr
     arms = [row["arm"] for row in csv.DictReader(done.stdout.splitlines())]
-    assert arms == [FAVOURITES[device] for device in devices]
+    assert arms == [*(FAVOURITES[device] for device in devices), ""]

@@ -12,8 +12,9 @@ import psycopg
 import pytest
 
 from highdraw.clock import SECOND, system_clock
+from highdraw.settings import Settings
 from tests.support.api import ok, refused
-from tests.support.commands import assert_adds_up
+from tests.support.commands import assert_adds_up, execute
 from tests.support.uploads import CSV, tally
 
 RELEASES = Path(__file__).parents[1] / "releases"
@@ -162,3 +163,15 @@ def test_files_sent_again_count_nothing(api, release):
         assert receipt["counted"] == 0
         assert tally(receipt) == tally(file["receipt_when_sent_again"])
     assert_unchanged(api, release)
+
+
+def test_ids_that_were_stored_as_1001_point_0_lose_the_ending(
+    release, start_worker, database_url, tmp_path
+):
+    settings = Settings(data_dir=tmp_path / "data", database_url=database_url)
+    ids = {"order0": "7.0", "old1": "v7.0"}
+    for old, new in ids.items():
+        execute(settings, f"UPDATE events SET key = '#{new}' WHERE key = '#{old}'")
+    start_worker()
+    for key, count in {"7": 1, "7.0": 0, "v7.0": 1}.items():
+        assert execute(settings, f"SELECT count(*) FROM events WHERE key = '#{key}'") == count
