@@ -1,7 +1,6 @@
 """Holding a file's cells to the limits that JSON's fields have."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 from ...files import Chunk, FileError, Moment, Table
@@ -10,17 +9,11 @@ from ...quoting import quoted
 from ..schemas.fields import LARGEST, LONGEST_TEXT, checked_amount, checked_text, plain_id
 
 
-@contextmanager
-def because(reason: str) -> Iterator[None]:
-    try:
-        yield
-    except MissingColumn as error:
-        raise FileError(f"{error} {reason}".strip()) from None
-
-
 def require(table: Table, reason: str, *names: str) -> None:
-    with because(reason):
+    try:
         table.require(*names)
+    except MissingColumn as error:
+        raise FileError(f"{error} {reason}") from None
 
 
 def texts(table: Table, chunk: Chunk, name: str) -> list[Any]:
