@@ -30,6 +30,7 @@ PARTS = {
         postgres.postgres,
         postgres.distant,
         scale.experiments,
+        scale.concluded,
         scale.decisions,
         migration.migration,
         learning.learning,
