@@ -1,38 +1,58 @@
-"""Findings in words, for the dashboard and `highdraw report` alike."""
+"""Findings in words, for the dashboard, the notices and `highdraw report` alike."""
 
 from collections.abc import Mapping
+from decimal import Decimal
 from math import floor, log10
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from .bandit.model import Kind
+if TYPE_CHECKING:
+    from .bandit.model import Kind, Words
 
 
-def lift_in_words(lift: Mapping[str, Any], kind: Kind | type[Kind], arm: str | None) -> str:
+def mean_in_words(value: float, words: "Words", beside: float | None = None) -> str:
+    """With the digits that suit the number `beside` it, if there is one."""
+    if words.style == "%":
+        return f"{value:.2%}"
+    return f"{value:,.2f}" if abs(beside or value) >= 1 else f"{value:.3g}"
+
+
+def lift_in_words(lift: Mapping[str, Any], kind: "Kind | type[Kind]", arm: str | None) -> str:
     """From a report's `lift`, and the holdout's arm."""
     words, rival = kind.words, "an even split" if arm is None else arm
-    scale = lift["impressions"] if words.adds_up else 1
+    counts = words.style == "%"
+    adds_up = counts or words.total_field is not None  # scores do not
+    scale = lift["impressions"] if adds_up else 1
     gain, low, high = (scale * value for value in (lift["mean"], *lift["interval"]))
-    # As many digits as the doubt allows, and no fractions of a click.
-    digits = 1 - floor(log10(max(high - low, 1e-12)))
-    digits = min(digits, 0) if words.style == "%" else digits
 
     def number(value: float) -> str:
-        return f"{round(value, digits):z,.{max(digits, 0)}f}"
+        return _rounded(abs(value), high - low, whole=counts)
 
-    less = "fewer" if words.style == "%" else "less"
-    up, down = ("more", less) if words.adds_up else ("higher", "lower")
-    way, size = up if gain >= 0 else down, number(abs(gain))
-    if words.adds_up:
-        found = f"earned about {size} {way} {words.total_field or words.rewards} than {rival}"
+    up, down = ("more", "fewer" if counts else "less") if adds_up else ("higher", "lower")
+    way, size = up if gain >= 0 else down, number(gain)
+    if size == "0":
+        found = f"{'earned' if adds_up else 'scored'} about the same as {rival}"
+    elif adds_up:
+        earned = words.total_field or words.rewards.removesuffix("s" * (size == "1"))
+        found = f"earned about {size} {way} {earned} than {rival}"
+        if (share := abs(lift["relative"] or 0)) >= 0.0005:
+            found += f", {share:,.{int(share < 0.01)}%} {way}"
     else:
-        found = f"raised the {words.mean} by" if gain >= 0 else f"lowered the {words.mean} by"
-        found += f" about {size} against {rival}"
-    if words.adds_up and lift["relative"] is not None:
-        found += f", {abs(lift['relative']):.0%} {way}"
+        moved = "raised" if gain >= 0 else "lowered"
+        found = f"{moved} the {words.mean} by about {size} against {rival}"
     if low > 0 or high < 0:
-        ends = sorted(map(abs, (low, high)))
-        return f"It has {found}; between {number(ends[0])} and {number(ends[1])}."
+        least, most = sorted((low, high), key=abs)
+        return f"It has {found}; between {number(least)} and {number(most)}."
+    doubt = ":" if size == "0" else ", but that could be chance:"
     return (
-        f"So far it has {found}, but that could be chance: the truth lies between "
-        f"{number(-low)} {down} and {number(high)} {up}."
+        f"So far it has {found}{doubt} the truth lies between "
+        f"{number(low)} {down} and {number(high)} {up}."
     )
+
+
+def _rounded(size: float, doubt: float, whole: bool) -> str:
+    """To as many digits as the doubt allows, but to one at least, unless it is next to nothing."""
+    size = round(size) if whole else size
+    if size <= doubt / 10_000:
+        return "0"
+    digits = floor(log10(size)) - floor(log10(doubt or size)) + 1
+    return format(Decimal(f"{size:.{max(digits, 0)}e}"), ",.0f" if whole else ",f")

@@ -14,6 +14,8 @@ DESCRIPTION = (
 )
 # Not "4XX", which the page at /docs would show as undocumented.
 _STATUSES = [str(status) for status in sorted(set(STATUSES.values()) - {500})]
+# A generated client would send their defaults, and so reset every field that its caller left out.
+_CHANGES = ("ExperimentPatch", "ArmPatch", "WholeExperiment", "WholeArm", "MetricSpec")
 _PROBLEM = {
     "description": "Refused, and nothing has changed",
     "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/ProblemDocument"}}},
@@ -26,17 +28,11 @@ def complete(document: dict[str, Any]) -> dict[str, Any]:
     components["schemas"]["ProblemDocument"] = TypeAdapter(ProblemDocument).json_schema()
     for unused in ("HTTPValidationError", "ValidationError"):
         components["schemas"].pop(unused, None)
+    for name in _CHANGES:
+        for field in components["schemas"][name]["properties"].values():
+            field.pop("default", None)
     for operations in document["paths"].values():
-        if "patch" in operations:
-            _drop_defaults(operations["patch"], components["schemas"])
         for operation in operations.values():
             operation["responses"].pop("422", None)
             operation["responses"] |= dict.fromkeys(_STATUSES, _PROBLEM)
     return document
-
-
-def _drop_defaults(patch: dict[str, Any], schemas: dict[str, Any]) -> None:
-    """A generated client would send them, and so reset every field that its caller left out."""
-    body = patch["requestBody"]["content"]["application/json"]["schema"]
-    for field in schemas[body["$ref"].rpartition("/")[2]]["properties"].values():
-        field.pop("default", None)

@@ -9,7 +9,6 @@ from collections.abc import Awaitable, Callable
 from copy import deepcopy
 from inspect import cleandoc
 from typing import Any, TypeVar, cast, get_type_hints
-from urllib.parse import parse_qsl
 
 from fastapi import FastAPI, Response
 from fastapi.routing import APIRoute
@@ -73,8 +72,8 @@ class Endpoint:
                     await call.service.find(lambda: admit(call, role, self.keyless))
             arguments = scope.get("path_params") or {}
             if self._query:
-                query = parse_qsl(scope["query_string"].decode("latin-1"))
-                arguments["query"] = self._query.from_values(dict(query), strict=False)
+                query = scope["query_string"].decode("latin-1")
+                arguments["query"] = self._query.from_query(query)
             if self._body:
                 limit = KEYLESS_BYTES if call.keyless else self.max_body
                 body = await call.body(limit)

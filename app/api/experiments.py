@@ -99,20 +99,30 @@ class Changes(TypedDict):
     changes: list[Change]
 
 
-@endpoints.add("PUT", "/experiments/{name}", "edit", max_body=16 * MIB, examples={"Ads": ADS})
+@endpoints.add(
+    "PUT",
+    "/experiments/{name}",
+    "edit",
+    max_body=16 * MIB,
+    examples={"Ads": ADS},
+    response_model=ExperimentView | Changes,
+    responses={201: {"model": ExperimentView, "description": "Created"}},
+)
 async def put_experiment(
     call: Caller, name: NameInPath, query: Annotated[DryRun, Query()], body: WholeExperiment
-) -> ExperimentView | Changes:
+) -> Response | Changes:
     """Create an experiment, or bring it in line with a file.
 
     All of it is applied, or none. Fields and arms that are left out stay as they are.
     """
     draft = await editing.put_experiment(call.service, name, body, query.dry_run)
     if query.dry_run:
-        listed = ((e.kind, e.text, e.before, e.after) for e in draft.entries)
-        return {"changes": [Change(kind=k, text=t, before=b, after=a) for k, t, b, a in listed]}
+        changes = [
+            Change(kind=e.kind, text=e.text, before=e.before, after=e.after) for e in draft.entries
+        ]
+        return {"changes": changes}
     view = views.experiment_view(editing.saved(call.service, draft))
-    return Response(to_json(view), 201, media_type="application/json") if draft.is_new else view  # type: ignore[return-value]
+    return Response(to_json(view), 201 if draft.is_new else 200, media_type="application/json")
 
 
 @endpoints.add("POST", "/experiments/{name}/conclude", "edit", examples={"The best arm": {}})

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import ClassVar, NamedTuple, Protocol, Self
+from typing import ClassVar, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from .context.families import Family
 from .context.sample import Stated
 from .estimation.inputs import Inputs
 from .shapes import Shape
+
+Tally = TypeVar("Tally", int, Floats)
 
 
 @dataclass(slots=True)
@@ -182,7 +184,7 @@ class Kind(ABC):
     # Maths
 
     @abstractmethod
-    def trials(self, impressions: Floats, hits: Floats) -> Floats:
+    def trials(self, impressions: Tally, hits: Tally) -> Tally:
         """What a mean reward is an average over."""
 
     def totals(self, counts: Counts) -> Floats:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ..sentences import lift_in_words, mean_in_words
 from .common.calling import address, server, url_option
 
 if TYPE_CHECKING:
@@ -22,9 +23,10 @@ if TYPE_CHECKING:
 def report(name: str, top: int, by: str | None, as_json: bool, url: str | None) -> None:
     """Show which arm of an experiment leads, and whether it has won."""
     with server(url) as client:
+        # First, so that the report has every metric that the settings name.
+        settings = {} if as_json else client.call("GET", address(name))
         query = {} if by is None else {"by": by}
         found = client.call("GET", address(name, "/report"), params=query)
-        settings = {} if as_json else client.call("GET", address(name))
     if as_json:
         click.echo(json.dumps(found, indent=2))
     else:
@@ -48,7 +50,7 @@ def _show(found: dict[str, Any], settings: dict[str, Any], top: int, by: str | N
     for name, metric in settings["metrics"].items():
         print_table(*_metric_rows(name, metric, arms[:top], KINDS[metric["kind"]].words))
     if found["features"]:
-        gains = ([each["name"], _mean(each["gain"], words)] for each in found["features"])
+        gains = ([each["name"], mean_in_words(each["gain"], words)] for each in found["features"])
         print_table(["Feature", "Gain from choosing by it"], *gains)
     if by and found["segments"]:
         segments = (_segment_row(segment, words) for segment in found["segments"])
@@ -75,30 +77,25 @@ def _metric_rows(
     name: str, settings: dict[str, Any], arms: list[dict[str, Any]], words: "Words"
 ) -> list[list[str]]:
     limits = (
-        f"{end} {_mean(settings[end], words)}"
+        f"{end} {mean_in_words(settings[end], words)}"
         for end in ("min", "max")
         if settings[end] is not None
     )
-    rows = [[", ".join([name, *limits]), "Impressions", words.hits.title(), "Mean", "95% interval"]]
+    rows = [[", ".join([name, *limits]), "Impressions", "Count", "Mean", "95% interval"]]
     for arm in arms:
-        own, figures = arm["metrics"].get(name), ["-"] * 4
-        if own and own["mean"] is not None:
+        own, figures = arm["metrics"][name], ["-", "-"]
+        if own["mean"] is not None:
             mean, low, high = (
-                _mean(x, words, own["mean"]) for x in (own["mean"], *own["interval"])
+                mean_in_words(x, words, own["mean"]) for x in (own["mean"], *own["interval"])
             )
-            figures = [
-                f"{own['impressions']:,}",
-                f"{own[words.hits_field]:,}",
-                mean,
-                f"{low} to {high}",
-            ]
-        rows.append([arm["name"], *figures])
+            figures = [mean, f"{low} to {high}"]
+        counts = (f"{own[count]:,}" for count in ("impressions", words.hits_field))
+        rows.append([arm["name"], *counts, *figures])
     return rows
 
 
 def _standing(found: dict[str, Any], settings: dict[str, Any]) -> list[str]:
     from ..bandit.kinds import KINDS
-    from ..sentences import lift_in_words
 
     lines, earlier, holdout = [], found["last_winner"], settings["holdout"]
     if earlier and earlier["arm"] != (found["winner"] or {}).get("arm"):
@@ -107,10 +104,9 @@ def _standing(found: dict[str, Any], settings: dict[str, Any]) -> list[str]:
             f"{earlier['arm']} {how} on {earlier['at'][:10]}, among the arms of that time."
         )
     if conclusion := settings["conclusion"]:
-        served = "the arm that suits them" if conclusion["arm"] is None else conclusion["arm"]
-        lines.append(
-            f"It concluded on {conclusion['at'][:10]}, and each visitor now gets {served}."
-        )
+        served = conclusion["arm"] or (settings["features"] and "the arm that suits them")
+        since = f", and each visitor now gets {served}" if served else ""
+        lines.append(f"It concluded on {conclusion['at'][:10]}{since}.")
     if holdout and found["lift"]:
         lines.append(
             lift_in_words(found["lift"], KINDS[settings["reward"]["kind"]], holdout["arm"])
@@ -125,16 +121,9 @@ def _standing(found: dict[str, Any], settings: dict[str, Any]) -> list[str]:
 
 
 def _segment_row(segment: dict[str, Any], words: "Words") -> list[str]:
-    means = {arm["name"]: _mean(arm["mean"], words) for arm in segment["arms"]}
+    means = {arm["name"]: mean_in_words(arm["mean"], words) for arm in segment["arms"]}
     value, leader = segment["value"] or "(other or unknown)", segment["leader"]
     return [value, f"{segment['impressions']:,}", leader or "-", means.get(leader, "-")]
-
-
-def _mean(value: float, words: "Words", beside: float | None = None) -> str:
-    """With the digits that suit the number `beside` it, if there is one."""
-    if words.style == "%":
-        return f"{value:.2%}"
-    return f"{value:,.2f}" if abs(beside or value) >= 1 else f"{value:.3g}"
 
 
 def _rank(arm: dict[str, Any], leader: str | None) -> tuple[bool, bool, float]:
@@ -156,7 +145,9 @@ def _verdict(found: dict[str, Any], words: "Words") -> str:
 
 def _beliefs(arm: dict[str, Any], words: "Words") -> list[str]:
     def shown(value: float | None) -> str:
-        return "-" if value is None or not arm["tried"] else _mean(value, words, arm["mean"])
+        return (
+            "-" if value is None or not arm["tried"] else mean_in_words(value, words, arm["mean"])
+        )
 
     interval = " to ".join(map(shown, arm["interval"])) if arm["tried"] else "-"
     best = "-" if arm["prob_best"] is None or not arm["tried"] else f"{arm['prob_best']:.1%}"

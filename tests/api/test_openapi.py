@@ -88,11 +88,10 @@ def test_a_generated_client_changes_only_what_it_is_told_to(api, tmp_path):
     subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
     models = runpy.run_path(str(tmp_path / "models.py"))
 
-    def patch(path, model, **fields):
+    def patch(path, model, method="PATCH", **fields):
         models[model].model_rebuild(_types_namespace=models)
-        return ok(
-            api.patch(path, content=models[model](**fields).model_dump_json(exclude_none=True))
-        )
+        body = models[model](**fields).model_dump_json(exclude_none=True, warnings=False)
+        return ok(api.request(method, path, content=body))
 
     api.create(arms=["a", {"name": "b", "state": "paused"}], policy="uniform", state="stopped")
     changed = patch("/experiments/ads", "ExperimentPatch", explore=0.1)
@@ -100,3 +99,7 @@ def test_a_generated_client_changes_only_what_it_is_told_to(api, tmp_path):
     assert (
         patch("/experiments/ads/arms/b", "ArmPatch", url="https://a.example/")["state"] == "paused"
     )
+    before = ok(api.patch("/experiments/ads", json={"metrics": {"cost": {"kind": "gaussian"}}}))
+    edit = {"arms": [{"name": "b"}], "metrics": {"cost": {"max": 2}}}
+    before["metrics"]["cost"]["max"] = 2
+    assert patch("/experiments/ads", "WholeExperiment", "PUT", **edit) == before

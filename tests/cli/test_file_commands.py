@@ -12,10 +12,10 @@ from click.testing import CliRunner
 
 from highdraw.cli import main
 from highdraw.lab.server import temporary_server
-from tests.support.api import Api, ok
+from tests.support.api import Api, eventually, ok
 from tests.support.commands import assert_adds_up, settings_of
 from tests.support.docs import blocks, run_shell
-from tests.support.traffic import differing_tastes
+from tests.support.traffic import change, click, differing_tastes
 from tests.support.uploads import lines, tokens
 
 NAMES = (f"test-{i}" for i in count())
@@ -201,6 +201,34 @@ def test_report_names_no_leader_before_a_hit_and_shows_revenue(highdraw, server,
     verdict, _, headings, _, first, *_ = highdraw("report", name).output.splitlines()
     assert f"{choices[0]['arm']} leads" in verdict
     assert (headings.split()[3], first.split()[3]) == ("Revenue", "1,234.50")
+
+
+def test_report_tells_of_the_lift_the_guardrails_and_the_ending(highdraw, server, create, name):
+    api, metrics = server.api, {"refund": {"max": 0.03}, "cost": {"kind": "gaussian"}}
+    create(
+        ["old", "new"],
+        holdout={"share": 0.5, "arm": "old"},
+        metrics=metrics,
+        policy="uniform",
+        seed=1,
+    )
+    assert "too little traffic yet" in highdraw("report", name).output
+    new = [choice for choice in api.select_many(2000, name) if choice["arm"] == "new"]
+    click(api, new)
+    eventually(lambda: api.report(name)["last_winner"])
+    click(api, new[:200], metric="refund")
+    ok(api.post(f"/experiments/{name}/conclude"))
+    told, _, refunds, costs = highdraw("report", name).output.split("\n\n")
+    _, ending, lift, guardrail = told.splitlines()
+    assert ending.endswith("and each visitor now gets old.")
+    assert lift.startswith("It has earned about ") and " more clicks than old; between " in lift
+    assert guardrail == "new was paused by the guardrail on refund."
+    assert refunds.startswith("refund, max 3.00%")
+    rows = {row[0]: row[1:4] for row in map(str.split, refunds.splitlines()[2:])}
+    assert rows["new"] == [str(len(new)), "200", f"{200 / len(new):.2%}"]
+    assert ["new", str(len(new)), "0", "-", "-"] in map(str.split, costs.splitlines())
+    change(api, "new", name, state="retired")
+    assert "new was the provisional winner on" in highdraw("report", name).output
 
 
 def test_report_ranks_features_and_splits_by_one(highdraw, server, create, name):

@@ -18,6 +18,6 @@ SETTINGS = {name: setting for kind in KINDS.values() for name, setting in kind.s
 
 
 def kind_of(reward: Mapping[str, Any]) -> Kind:
-    """From an experiment's `reward`: the kind's name, and settings that may be null."""
-    settings = {name: value for name, value in reward.items() if value is not None}
-    return KINDS[settings.pop("kind")](**settings)
+    """From an experiment's `reward` or one of its metrics, whose settings may be null."""
+    kind = KINDS[reward["kind"]]
+    return kind(**{name: reward[name] for name in kind.settings() if reward.get(name) is not None})

@@ -64,7 +64,10 @@ async def put_experiment(
             WholeExperiment.from_values({"name": name})  # for a name that only the address gives
             arms = [(arm.name, arm) for arm in whole.arms]
             draft = Draft.create(transaction, new_id, name, service.author, whole, arms)
-        draft.check() if dry_run else draft.save()
+        if dry_run:
+            draft.check()
+        else:
+            draft.save()
         return draft
 
     service.catalog.check_name(name)

@@ -99,6 +99,10 @@ class Draft:
             passed = old.ends_at is not None and old.ends_at <= self.transaction.now
             values.setdefault("conclude_on_winner", False)
             values.setdefault("ends_at", None if passed else old.ends_at)
+        holdout = values.get("holdout")
+        if holdout and old.holdout and "arm" not in holdout.model_fields_set:
+            # Losing the arm would begin a new holdout, and the lift so far would be gone.
+            values["holdout"] = holdout.model_copy(update={"arm": old.holdout.arm})
         values["metrics"] = metrics.merged(old.metrics, values.get("metrics", {}))
         self.config = new = old.model_copy(update=values)
         new.check_stream()

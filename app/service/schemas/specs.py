@@ -91,7 +91,7 @@ class Holdout(Spec):
     share: float = Field(gt=0, lt=1)
     """Of the traffic, as in 0.1."""
     arm: Text | None = None
-    """What they always get. With null, each arm has the same chance."""
+    """What they always get. With null, each arm has the same chance. If left out, it stays."""
 
 
 class ArmFields(Spec):

@@ -3,6 +3,7 @@
 from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any, ClassVar, Self
+from urllib.parse import parse_qsl
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
@@ -38,6 +39,14 @@ class Spec(BaseModel):
             raise cls.explain(error) from None
 
     @classmethod
+    def from_query(cls, query: str) -> Self:
+        """An empty option is left out, but not a flag: a bare `dry_run` must never write."""
+        options = {name for name, field in cls.model_fields.items() if field.annotation is not bool}
+        sent = parse_qsl(query, keep_blank_values=True)
+        given = {name: value for name, value in sent if value or name not in options}
+        return cls.from_values(given, strict=False)
+
+    @classmethod
     def explain(cls, error: ValidationError) -> Problem:
         if error.error_count() > ERRORS_READ:  # listing them would take seconds
             return invalid(f"body: has {error.error_count():,} unknown or wrong fields. See /docs.")
@@ -52,6 +61,8 @@ class Spec(BaseModel):
         match error["type"]:
             case "missing":
                 return "is required"
+            case "bool_parsing":
+                return "must be true or false"
             case "extra_forbidden":
                 return cls.refused.get(field := str(error["loc"][-1])[:40]) or _unknown(field)
             case "model_type" if error["loc"] == ("reward",):

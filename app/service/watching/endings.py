@@ -85,12 +85,12 @@ def _conclude(
     if arm is None and choices != [None] and conclusion.reason == "manual":
         which = quoted(experiment.arms[choices[0] or 0].name) if is_named else "every arm"
         raise Problem("no_eligible_arm", f"arm: {which} is paused or retired. Activate it first.")
-    at = config.ends_at if conclusion.reason == "ends_at" and config.ends_at else now
+    at = now
+    if conclusion.reason == "ends_at" and config.ends_at is not None:
+        at = max(config.ends_at, experiment.created_at)
     conclusion = (earlier or conclusion._replace(at=at))._replace(arm=arm)
     draft.status = draft.status._replace(conclusion=conclusion)
-    view, state = (
-        conclusion_view(conclusion, experiment.arms),
-        "concluded" if earlier else config.state,
-    )
+    view = conclusion_view(conclusion, experiment.arms)
+    state = "concluded" if earlier else config.state
     notice = notices.concluded(draft.name, draft.author, state, view, experiment.personalises)
     draft.notices.append(notice)

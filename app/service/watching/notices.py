@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ...sentences import mean_in_words
 from ...store.queries.activity import Entry
 from ..activity.entries import in_quotes
 from ..experiments.metrics import Measure
@@ -32,11 +33,11 @@ def concluded(
 
 
 def guardrail(experiment: str, arm: str, metric: Measure, mean: float, limit: float) -> Entry:
-    is_high, style = mean > limit, ".2%" if metric.kind.words.style == "%" else ",.4g"
+    is_high, words = mean > limit, metric.kind.words
     text = (
         f"The arm {in_quotes(arm)} of {experiment} was paused. Its {metric.name} averages "
-        f"{mean:{style}}, which is surely {'above' if is_high else 'below'} the limit of "
-        f"{limit:{style}}."
+        f"{mean_in_words(mean, words)}, which is surely {'above' if is_high else 'below'} "
+        f"the limit of {mean_in_words(limit, words)}."
     )
     cause = {"metric": metric.name, "mean": mean, "max" if is_high else "min": limit}
     before, after = {"name": arm, "state": "active"}, {"name": arm, "state": "paused", **cause}

@@ -70,7 +70,7 @@ class Grouping(NamedTuple):
         if self.sticky and impressions > 1:  # they moved to another arm, and are still one visitor
             total = self.kind.combined([total / hits] * hits, [1] * hits) if hits else 0.0
             impressions, hits = 1, min(hits, 1)
-        return impressions, self.kind.trials(impressions, hits), total  # type: ignore[arg-type,return-value]
+        return impressions, self.kind.trials(impressions, hits), total
 
 
 def find_members(
@@ -133,8 +133,9 @@ def _parse(text: str | None) -> Sums:
 def _with_units(sums: Sums, units: Counter[Unit]) -> Sums:
     for (impressions, n, total), times in units.items():
         y = Decimal(repr(total))
-        terms = impressions, n, y, n * n, EXACT.multiply(n, y), EXACT.multiply(y, y)
-        sums = [EXACT.fma(term, times, sum) for term, sum in zip(terms, sums, strict=True)]  # type: ignore[arg-type]
+        terms: list[int | Decimal] = [impressions, n, y, n * n]
+        terms += EXACT.multiply(n, y), EXACT.multiply(y, y)
+        sums = [EXACT.fma(term, times, own) for term, own in zip(terms, sums, strict=True)]
     return sums
 
 

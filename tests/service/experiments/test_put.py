@@ -64,6 +64,20 @@ def test_it_is_all_or_nothing(api, body, status, code):
     assert ok(api.get("/experiments/ads")) == before
 
 
+@pytest.mark.parametrize("query", ["dry_run", "dry_run=", "dryrun"])
+def test_a_dry_run_with_no_value_never_writes(api, query):
+    api.create()
+    rewards = {"rewards": [{"decision": api.select()["decision"]}]}
+    before = ok(api.get("/experiments/ads"))
+    for response in (
+        api.put(f"/experiments/ads?{query}", json={"explore": 0.5}),
+        api.post(f"/reward/batch?{query}", json=rewards),
+    ):
+        refused(response, 422, "invalid_request", "dry_run")
+    assert ok(api.get("/experiments/ads")) == before
+    assert ok(api.post("/reward/batch?timezone=&metric=", json=rewards))["counted"] == 1
+
+
 def test_a_new_experiment_needs_a_sound_name_and_an_arm(api):
     refused(put(api, FILE, "no good"), 422, "invalid_request", "name")
     refused(put(api, {}), 422, "invalid_request", "arms")

@@ -81,7 +81,8 @@ def test_a_metric_that_is_added_counts_later_decisions_only(worker, api):
 def test_a_sticky_visitor_counts_once_and_pruning_keeps_the_totals(start_worker, clock):
     first = start_worker()
     api = first.api
-    api.create(arms=["a"], metrics=METRICS, sticky=True, reward_window=60)
+    guarded = METRICS | {"open": {"min": 0.1}, "cost": {"kind": "gaussian", "max": 9}}
+    api.create(arms=["a"], metrics=guarded, sticky=True, reward_window=60)
     for visit in range(3):
         choice = api.select(visitor="ann")
         for metric, value in {"open": 1, "cost": visit, "refund": 10}.items():

@@ -78,6 +78,16 @@ def test_another_arm_begins_another_holdout(api):
     assert api.report()["lift"] is None
 
 
+def test_a_new_share_alone_keeps_the_arm_and_the_lift(api):
+    create(api)
+    visit(api, PEOPLE)
+    lift = api.report()["lift"]
+    for method, share in (("PATCH", 0.3), ("PUT", 0.4)):
+        view = ok(api.request(method, "/experiments/ads", json={"holdout": {"share": share}}))
+        assert (view["holdout"], api.report()["lift"]) == ({"share": share, "arm": "old"}, lift)
+    assert change(api, holdout={"share": 0.4, "arm": None})["holdout"]["arm"] is None
+
+
 def test_a_pause_of_its_arm_costs_the_sticky_holdout_nothing(api):
     create(api, sticky=True)
     inside = held(api, PEOPLE)

@@ -71,6 +71,11 @@ def test_it_ends_at_its_time_and_can_be_reopened(start_worker, clock):
     assert len(activity(api, "concluded")) == 2
 
 
+def test_it_does_not_conclude_before_it_began(api):
+    created_at = api.create(ends_at="2020-01-01T00:00:00Z")["created_at"]
+    assert ok(api.get("/experiments/ads"))["conclusion"]["at"] == created_at
+
+
 def test_a_winner_is_announced_concludes_once_final_and_stays_on_record(start_worker, clock):
     api, _ = start_worker().api, start_worker()
     api.create(conclude_on_winner=True, reward_window=3600)
