@@ -45,6 +45,7 @@ class Status(NamedTuple):
     guardrails_set: Mapping[str, int] = {}  # by metric, when its limits last changed
     win: Win | None = None  # the latest to be announced
     conclusion: Conclusion | None = None
+    breaks: Sequence[Sequence[int]] = ()  # if sticky: each resumed arm, and when it had stopped
 
     @classmethod
     def decode(cls, text: str) -> Self:

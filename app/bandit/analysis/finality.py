@@ -46,6 +46,7 @@ class Finality(NamedTuple):
     late: LateCells | None = None  # if sticky: added in the last window, over a window late
     # What sticky visitors earned on visits after some arm of their time had stopped.
     unmatched: LateCells | None = None
+    resumed: Flags | bool = False  # by arm. The visitors that it lost meanwhile do not come back
 
     def looks(self, periods: Periods) -> Iterator[tuple[Periods, Flags]]:
         """The periods as they stood at each time that matters, and which were settled by then."""

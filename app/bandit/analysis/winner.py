@@ -103,7 +103,8 @@ def verdict(
         if fair is evidence.periods:
             return contest
         matched = _contest(evidence._replace(periods=fair), first, arm, rivals)
-        return contest.replacing((stopped | stopped[arm])[rivals], matched)
+        cut_short = stopped | finality.resumed
+        return contest.replacing((cut_short | cut_short[arm])[rivals], matched)
 
     contest, ahead = contest_on(evidence.periods, since), means[rivals] > means[arm]
     in_the_way = contest.did_better(ahead, lasted)

@@ -27,6 +27,7 @@ from .views import arm_settings, settings_view
 
 MOST_NAMES = 128  # of features, past and present, all of which a fit reads
 MOST_STRETCHES = 1000
+MOST_BREAKS = 1000  # that are remembered
 
 
 class Draft:
@@ -166,6 +167,10 @@ class Draft:
         if new.state != old.state:
             new.paused_at = self.transaction.now if new.state == "paused" else None
         self._keep(new, old.state != "retired", place)
+        stopped = old.served_until(self.transaction.now)
+        if self.config.sticky and 0 < stopped < new.served_until(self.transaction.now):
+            breaks = [*self.status.breaks, (old.position, int(stopped))]
+            self.status = self.status._replace(breaks=breaks[-MOST_BREAKS:])
         new_creative = as_json([old.payload, old.url]) != as_json([new.payload, new.url])
         if (
             new_creative

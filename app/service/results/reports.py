@@ -166,9 +166,9 @@ class Reports:
         if experiment.config.sticky:
             read = partial(read_late_cells, experiment=experiment.id, arms=arms)
             late = await self._database.read(read)
-            finality = Finality(
-                now, window, late.take(late.times < NEVER), late.take(late.times == NEVER)
-            )
+            resumed = np.isin(arms.positions, [arm for arm, _ in experiment.status.breaks])
+            recent, unmatched = late.take(late.times < NEVER), late.take(late.times == NEVER)
+            finality = Finality(now, window, recent, unmatched, resumed)
         basis = version, id(model), served_until.tobytes(), finality.stage(evidence.periods)
 
         def work_out() -> _Entry:
@@ -226,7 +226,7 @@ class Reports:
         finality: Finality,
     ) -> bool:
         """Whether a model's winner wins on the settled log: now and, if sticky, a window ago."""
-        (now, window, late, _), (arms, evidence, _) = finality, tracked
+        (now, window, late, *_), (arms, evidence, _) = finality, tracked
         for as_of in (now, now - window) if late else (now,):
             settled = evidence.periods.ends < as_of - window
             if not settled.any():

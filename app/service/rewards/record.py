@@ -286,7 +286,9 @@ class RewardRecorder:
 
     def _an_arm_stopped(self, experiment: Experiment, after: int, until: int) -> bool:
         if experiment not in self._stops:
-            self._stops[experiment] = sorted(experiment.served_until(self._transaction.now))
+            earlier = (at for _, at in experiment.status.breaks)
+            lasting = experiment.served_until(self._transaction.now)
+            self._stops[experiment] = sorted([*earlier, *lasting])
         stops = self._stops[experiment]
         return bisect_right(stops, after) < bisect_right(stops, until)
 

@@ -211,6 +211,17 @@ def test_the_arm_that_goes_on_does_not_win_by_going_on(api, clock, halt, price, 
     assert verdict(api)[1] == winner
 
 
+@pytest.mark.parametrize(("price", "winner"), [(20, None)])
+def test_an_arm_that_is_resumed_does_not_lose_for_the_visitors_it_lost(api, clock, price, winner):
+    api.create(sticky=True, policy="uniform", reward={"kind": "revenue", "cap": 500}, seed=1)
+    rng, prices = np.random.default_rng(1), {"a": price, "b": 20}
+    for state in ("active", "paused", "active", "active", "active"):
+        change(api, "a", state=state)
+        shop(api, clock, rng, prices)
+    clock.skip(days=16)
+    assert verdict(api)[1] == winner
+
+
 def test_a_paused_best_arm_still_wins_after_the_others_change_places(api, clock):
     api.create(arms=list("abc"))
     for _ in range(10):
