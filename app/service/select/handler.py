@@ -160,9 +160,9 @@ async def _link(service: Service, picked: Iterable[Picked], give_up_at: float | 
     links = []
     for call, picks in picked:
         if call.previous_visitor is not None and call.previous_visitor != call.visitor:
-            pick = picks[0]
-            previous = service.signer.visitor(pick.experiment.id, call.previous_visitor)
-            links.append(Link(pick.experiment.id, pick.visitor or 0, previous))
+            experiment, visitor = picks[0].experiment, picks[0].visitor or 0
+            previous = service.signer.visitor(experiment.id, call.previous_visitor)
+            links.append(Link(experiment.id, visitor, previous, experiment.ended))
     if links:
         await service.writer.submit(link_visitors, links, give_up_at=give_up_at)
 

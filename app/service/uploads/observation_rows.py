@@ -11,6 +11,7 @@ from zlib import crc32
 
 from ...files import OBSERVATION_COLUMNS, Chunk, Column, FileError, Moment, Table
 from ...files.columns import context_columns
+from ...files.header import headed
 from ...files.mixed import Currencies
 from ...files.numbers import DASHES
 from ...files.rows import says_total
@@ -53,6 +54,11 @@ class ObservationRows:
     def _require_columns(self) -> None:
         table = self._table
         table.require("arm")
+        if self._experiment.metrics and table.unread.keys() & headed(table.header, ["metric"]):
+            raise FileError(
+                "Observations report the reward only, so every row would count for it. Delete "
+                "the metrics' rows, and the column 'metric'."
+            )
         table.require(self._experiment.kind.observed_fields[-1])
         if self._each_one and not (self._own_ids and "successes" in table.chosen):
             cells.require(table, ONE_VISITOR, "impressions")

@@ -1,12 +1,16 @@
 """From the rows of a file to its rewards."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
-from typing import Any
 
 from ...bandit.model import Kind
-from ...files import Options, Table
+from ...files import Chunk, FileError, Options, Table
+from ...files.header import headed
 from ...files.mixed import Currencies, Events
+from ...files.numbers import is_number
+from ...files.rows import cells_at
+from ...quoting import quoted
+from ..experiments.state import Experiment
 from ..runtime.service import Service
 from ..schemas.errors import Problem
 from ..schemas.fields import plain_visitor
@@ -37,7 +41,10 @@ def reward_blocks(
                 (it[0] if it and value and not it[1].click_value else None for it, value in pairs),
             )
         else:
-            may_lack_value = may_lack_value or _any_takes_clicks(table, measured)
+            known = dict(filter(None, measured))
+            for experiment in {experiment for experiment, _ in known}:
+                _refuse_a_metrics_column(table, chunk, experiment)
+            may_lack_value = may_lack_value or _any_takes_clicks(table, known.values())
             events.check(chunk)
         if "visitor" in table.found:
             # A list that `assign` wrote has both, and the decision is the more exact.
@@ -63,22 +70,33 @@ def _require_columns(table: Table, options: UploadOptions) -> None:
 
 def _measured(
     service: Service, token: str | None, name: str | None, metric: str | None
-) -> tuple[tuple[int, int], Kind] | None:
+) -> tuple[tuple[Experiment, int], Kind] | None:
     """The experiment and the metric that a row reports, if they are known, and its kind."""
     with suppress(Problem):
         experiment = service.decision(token)[0] if token else service.catalog.named(name or "")
         number = experiment.metric_named(metric) if metric else 0
-        return (experiment.id, number), experiment.measures[number].kind
+        return (experiment, number), experiment.measures[number].kind
     return None
 
 
-def _any_takes_clicks(table: Table, measured: Iterator[Any]) -> bool:
+def _refuse_a_metrics_column(table: Table, chunk: Chunk, experiment: Experiment) -> None:
+    """In a file with no values, whose every row would count as a click, even those with a 0."""
+    for name in () if "value" in table.chosen else experiment.config.metrics:
+        for at in table.unread.keys() & headed(table.header, [name, f"metric.{name}"]):
+            if any(map(is_number, cells_at(chunk.records, at))):
+                heading = table.headings[at]
+                raise FileError(
+                    f"The column {quoted(heading)} is named like a metric, but would not be read. "
+                    f"Send metric={name} and columns=value:{heading} or, if each row is a click, "
+                    "columns=value:-."
+                )
+
+
+def _any_takes_clicks(table: Table, kinds: Collection[Kind]) -> bool:
     """Refuses a file with no values, if its first known experiments all need them."""
-    kinds = set()
-    for _, kind in filter(None, measured):
-        if kind.click_value:
-            return True
-        kinds.add(kind.name)
+    if any(kind.click_value for kind in kinds):
+        return True
     if kinds:
-        cells.require(table, f"Each {min(kinds)} reward needs its amount.", "value")
+        name = min(kind.name for kind in kinds)
+        cells.require(table, f"Each {name} reward needs its amount.", "value")
     return False

@@ -42,7 +42,8 @@ class Endings:
     ) -> None:
         named = None if arm is None else experiment.position_of(arm, "arm")
         findings = await self._reports.findings(experiment)
-        if named is not None or experiment.personalises:
+        # Without a hit, a model knows nothing of who likes what.
+        if named is not None or (experiment.personalises and findings.counts.hits.any()):
             choices = [named]
         else:
             choices = await asyncio.to_thread(_best_first, experiment, findings)

@@ -24,6 +24,7 @@ class Link(NamedTuple):
     experiment: int
     visitor: int
     previous: int
+    concluded: bool
 
 
 def find_aliases(session: Session, visitors: Iterable[Visitor]) -> dict[Visitor, Alias]:
@@ -40,17 +41,21 @@ def link_visitors(session: Session, links: Sequence[Link]) -> list[None]:
     return [None] * len(links)
 
 
-def _link(session: Session, experiment: int, visitor: int, previous: int) -> None:
+def _link(session: Session, experiment: int, visitor: int, previous: int, concluded: bool) -> None:
     known = find_aliases(session, [(experiment, visitor), (experiment, previous)])
     new, old = (known.get((experiment, id), Alias(id, False)) for id in (visitor, previous))
-    alive = experiments.c.id == experiment, experiments.c.name.is_not(None)
-    if (
-        old.previous
-        or not session.execute(experiments.update().where(*alive).values(linked=True)).rowcount
-    ):
+    decided = find_latest_decisions(
+        session, {(experiment, each.same_as, NEVER) for each in (new, old)}
+    )
+    # A link is pruned with its decisions, so one that will never have any would stay for good.
+    if old.previous or (concluded and not decided):
         return
-    has_decision = find_latest_decisions(session, [(experiment, new.same_as, NEVER)])
-    kept, lost = (new.same_as, old.same_as) if has_decision else (old.same_as, new.same_as)
+    alive = experiments.c.id == experiment, experiments.c.name.is_not(None)
+    if not session.execute(experiments.update().where(*alive).values(linked=True)).rowcount:
+        return
+    kept, lost = new.same_as, old.same_as
+    if (experiment, kept, NEVER) not in decided:
+        kept, lost = lost, kept
     session.execute(
         aliases.update().filter_by(experiment=experiment, same_as=lost).values(same_as=kept)
     )

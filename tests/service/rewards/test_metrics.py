@@ -5,7 +5,7 @@ import pytest
 from tests.support.api import eventually, ok, refused
 from tests.support.commands import assert_adds_up, count_rows, execute, run
 from tests.support.traffic import change, click, observe
-from tests.support.uploads import lines, tally, upload
+from tests.support.uploads import OBSERVATIONS, lines, send, tally, tokens, upload
 
 METRICS = {"open": {}, "cost": {"kind": "gaussian"}, "refund": {"kind": "revenue", "cap": 100}}
 
@@ -98,6 +98,26 @@ def test_a_sticky_visitor_counts_once_and_pruning_keeps_the_totals(start_worker,
     eventually(lambda: not any(count_rows(first.settings, table) for table in tables))
     assert pruning.api.report()["arms"][0]["metrics"] == before
     assert_adds_up(first.settings)
+
+
+@pytest.mark.parametrize("heading", ["Open", "metric.open"])
+def test_a_column_for_a_metric_is_never_taken_for_clicks(api, heading):
+    api.create(arms=["a"], metrics=METRICS)
+    first, second = tokens(api, 2)
+    file, own = lines(f"decision,{heading}", f"{first},1", f"{second},0"), f"value:{heading}"
+    for options in ({}, {"metric": "open"}):
+        refused(send(api, file, **options), 422, "invalid_file", f"metric=open and columns={own}")
+    upload(api, file, metric="open", columns=own)
+    assert (measured(api, "open")["successes"], api.total("successes")) == (1, 0)
+    assert upload(api, file, columns="value:-")["counted"] == 2
+    opened = lines(f"decision,{heading}", f"{second},2026-03-31 09:00")
+    assert upload(api, opened, metric="open")["counted"] == 1
+
+
+def test_observations_of_a_metric_are_never_taken_for_the_reward(api):
+    api.create(metrics=METRICS)
+    file = lines("id,arm,Metric,impressions,successes", "1,a,open,10,5")
+    refused(send(api, file, OBSERVATIONS), 422, "invalid_file", "the reward only")
 
 
 def test_a_click_metric_takes_the_clicks_of_links_and_pages(worker, api):

@@ -96,3 +96,14 @@ def test_a_stop_is_noted_for_the_person_and_not_the_id(shop):
     change(shop, state="stopped")
     shop.select(visitor="ann", previous_visitor="cookie")
     assert order(shop, "cookie", 1) == "ignored"
+
+
+def test_a_concluded_experiment_links_only_those_who_have_a_decision(worker, shop, clock):
+    shop.select(visitor="cookie")
+    then = clock.text(minutes=1)
+    clock.skip(hours=1)
+    ok(shop.post("/experiments/ads/conclude"))
+    shop.select(visitor="bob", previous_visitor="new cookie")
+    assert count_rows(worker.settings, "aliases") == 0
+    shop.select(visitor="ann", previous_visitor="cookie")
+    assert order(shop, "ann", 1, at=then) == "counted"

@@ -104,6 +104,12 @@ def test_an_experiment_that_personalises_goes_on_doing_so(worker, api):
     assert set(favourites_served(api).values()) == {"b"}
 
 
+def test_one_that_has_learned_nothing_to_personalise_by_takes_its_default_arm(api):
+    api.create(features=FEATURES, default_arm="b")
+    assert conclude(api)["conclusion"]["arm"] == "b"
+    assert served(api, context={"device": "phone"}) == {"b"}
+
+
 def test_the_list_is_filtered_by_state_and_prefix_on_every_page(api):
     for name in ("ads", "news-1", "news-2", "news-3", "news-4", "other"):
         api.create(name)
