@@ -26,6 +26,10 @@ class Periods:
     cells: Floats  # (periods, arms, 3): IMPRESSIONS, HITS and the TOTAL of rewards
     corrections: Floats  # (periods, arms, 3): the merge corrections, which are 0 until a merge
 
+    def take(self, periods: slice) -> Self:
+        times = self.starts[periods], self.ends[periods]
+        return type(self)(*times, self.cells[periods], self.corrections[periods])
+
 
 class Evidence(NamedTuple):
     """All that is known about an experiment."""

@@ -9,6 +9,7 @@ from ..arrays import TINY, Flags, Floats, Ints, ratio
 from ..comparisons import MATTERS, timing_misleads
 from ..context.summary import Estimates
 from ..estimation.fit import Fit, fit_periods
+from ..estimation.suspected_change import allow_for_change
 from ..model import Belief
 from ..periods import Evidence
 from ..shapes import Shape
@@ -17,6 +18,7 @@ from .finality import Finality
 from .winner import missed, verdict, wins_on_estimates
 
 BARELY = 10  # an arm is barely tried beside one with so many times its trials
+CLEAR_LEAD = 2.0  # standard deviations, by which a winner must lead while a change is suspected
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ class _Beliefs(NamedTuple):
     lifetime: Belief
     fair: Fit | Estimates  # which compares like with like
     adjusted: bool
+    in_doubt: bool  # the arms may have changed places, though that is not confirmed
     tried: Flags
     ranks: Floats  # higher for an arm that would lead another; NaN for one that cannot lead
 
@@ -76,8 +79,13 @@ def _believe(evidence: Evidence, modelled: Estimates | None) -> _Beliefs:
     if modelled:  # the model has a guess even for an arm of which nothing is known
         modelled = Estimates(*np.where(np.isnan(pooled.mean), np.nan, modelled))
     fair = modelled or fit_periods(evidence)
+    doubted = allow_for_change(evidence, fair) if isinstance(fair, Fit) else None
+    fair = doubted or fair
     adjusted = (
-        not isinstance(fair, Fit) or fair.since > 0 or _timing_matters(evidence, fair, pooled)
+        not isinstance(fair, Fit)
+        or fair.since > 0
+        or bool(doubted)
+        or _timing_matters(evidence, fair, pooled)
     )
     lifetime = kind.posterior(model, counts) if model.textbook else pooled
     trials, means = kind.trials(counts.impressions, counts.hits), lifetime.mean
@@ -88,7 +96,7 @@ def _believe(evidence: Evidence, modelled: Estimates | None) -> _Beliefs:
     # Among equals the earliest leads, and no arm without a hit leads one that has any.
     order = np.lexsort((-np.arange(len(means)), np.nan_to_num(means), counts.hits > 0))
     ranks = np.where((trials > 0) | model.own_prior, order.argsort(), np.nan)
-    return _Beliefs(lifetime, fair, adjusted, trials > 0, ranks)
+    return _Beliefs(lifetime, fair, adjusted, bool(doubted), trials > 0, ranks)
 
 
 def _timing_matters(evidence: Evidence, fit: Fit, pooled: Belief) -> bool:
@@ -126,11 +134,13 @@ def _judge(
         mean, sd = np.where(bygone, then.mean, fair.mean), np.where(bygone, then.sd, fair.sd)
         fair = fair._replace(mean=mean, sd=sd)
     leader = _highest(beliefs.ranks, served_until == np.inf)
-    best_stopped = _highest(np.where(beliefs.tried, fair.mean, np.nan), np.isfinite(served_until))
+    has_stopped = np.isfinite(served_until) | (finality.resumed & (served_until > -np.inf))
+    best_stopped = _highest(np.where(beliefs.tried, fair.mean, np.nan), has_stopped)
     winner, final = None, False
     for arm in (arm for arm in (leader, best_stopped) if arm is not None):
         if isinstance(fair, Fit):
             won, final = verdict(evidence, arm, served_until, fair.mean, fair.since, finality)
+            won = won and (not beliefs.in_doubt or _leads_clearly(fair, arm, served_until))
         else:
             all_tried = bool(beliefs.tried[served_until == np.inf].all())
             won = all_tried and wins_on_estimates(evidence, arm, served_until, fair)
@@ -150,6 +160,11 @@ def _judge(
         belief.mean,
         belief.sd,
     )
+
+
+def _leads_clearly(fit: Fit, arm: int, served_until: Floats) -> bool:
+    is_close = fit.mean[arm] - fit.mean < CLEAR_LEAD * np.hypot(fit.sd, fit.sd[arm])
+    return bool(is_close[served_until >= served_until[arm]].sum() <= 1)  # itself
 
 
 def summarise(

@@ -32,15 +32,27 @@ class ChangePoint(NamedTuple):
 
 def find_change_point(inputs: Inputs, effects: PeriodEffects, expected: float) -> ChangePoint:
     """`expected` is the prior odds of a change somewhere in this history."""
-    sizes = inputs.sizes
-    later = np.cumsum(sizes[::-1])[::-1][1:]
-    room = np.minimum((sizes[1:] + sizes[:-1]) / 2, np.minimum(later, inputs.size - later))
-    prior = np.log(np.maximum(expected * room / inputs.size, TINY))
     gaps = _new_gaps(effects)
-    log_odds = prior + gaps + np.minimum(_step(inputs, effects), MOST_FOR_A_STEP)
+    log_odds = _prior(inputs, expected) + gaps + np.minimum(_step(inputs, effects), MOST_FOR_A_STEP)
     split = log_odds.argmax(axis=1)
     likely = _log_sum(log_odds) > 0
     return ChangePoint((split + 1) * likely, gaps[np.arange(len(gaps)), split] > CONFIRMING)
+
+
+def odds_of_change(inputs: Inputs, effects: PeriodEffects, expected: float) -> tuple[float, Floats]:
+    """For the first run, as log odds: that the level or the gaps broke at some point, and, by
+    split, that the gaps are new."""
+    gaps = _new_gaps(effects)
+    breaks = _prior(inputs, expected) + np.logaddexp(gaps, 0) + _step(inputs, effects)
+    return float(_log_sum(breaks)[0]), gaps[0]
+
+
+def _prior(inputs: Inputs, expected: float) -> Floats:
+    """Log odds by split."""
+    sizes = inputs.sizes
+    later = np.cumsum(sizes[::-1])[::-1][1:]
+    room = np.minimum((sizes[1:] + sizes[:-1]) / 2, np.minimum(later, inputs.size - later))
+    return np.log(np.maximum(expected * room / inputs.size, TINY))
 
 
 def _new_gaps(effects: PeriodEffects) -> Floats:

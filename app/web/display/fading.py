@@ -1,7 +1,6 @@
 """The arm that did best until it faded or was overtaken.
 
-The report forgets the time before only once a change is proven. A bandit leaves a faded arm long
-before that, so this also looks at the plain counts.
+The report only weighs the chance of that until it is proven, so this reads the plain counts.
 """
 
 from typing import NamedTuple
@@ -9,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...bandit.analysis.report import Standing
-from ...bandit.arrays import Floats, Ints, ratio
+from ...bandit.arrays import Ints
 from ...bandit.comparisons import MeanTable, raw_table
 from ...bandit.periods import Evidence
 from ...store.rows import Arm
@@ -42,7 +41,7 @@ def find_fading(evidence: Evidence, standing: Standing, arms: list[Arm]) -> Fadi
     # By each split between two periods: the best arm on either side.
     old, new = _best(before), _best(after)
     was, now, rival = _take(before, old), _take(after, old), _take(after, new)
-    fall, lead = _gap(was, now, variance[old]), _gap(rival, now, variance[old])
+    fall, lead = was.lead_over(now, variance[old]), rival.lead_over(now, variance[old])
     split = since - 1 if since else int(fall.argmax())
     fell = bool(fall[split] > CLEAR_FALL)
     if old[split] == new[split] or not (since or (fell and lead[split] > CLEAR_LEAD)):
@@ -60,9 +59,3 @@ def _best(table: MeanTable) -> Ints:
 
 def _take(table: MeanTable, arms: Ints) -> MeanTable:
     return MeanTable(*(values[np.arange(len(arms)), arms] for values in table))
-
-
-def _gap(one: MeanTable, other: MeanTable, variance: Floats) -> Floats:
-    """In standard errors, and 0 where either has no trials."""
-    trials = ratio(one.trials * other.trials, one.trials + other.trials)
-    return np.nan_to_num((one.means - other.means) * np.sqrt(ratio(trials, variance)))

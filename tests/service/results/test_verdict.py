@@ -211,7 +211,7 @@ def test_the_arm_that_goes_on_does_not_win_by_going_on(api, clock, halt, price, 
     assert verdict(api)[1] == winner
 
 
-@pytest.mark.parametrize(("price", "winner"), [(20, None)])
+@pytest.mark.parametrize(("price", "winner"), [(20, None), (40, "a")])
 def test_an_arm_that_is_resumed_does_not_lose_for_the_visitors_it_lost(api, clock, price, winner):
     api.create(sticky=True, policy="uniform", reward={"kind": "revenue", "cap": 500}, seed=1)
     rng, prices = np.random.default_rng(1), {"a": price, "b": 20}
