@@ -13,6 +13,7 @@ from .estimation.pending import answered_periods
 from .estimation.period_effects import remove_period_effects
 from .model import Model
 from .periods import EXTRA_TOTAL, INNER_EFFECTS, LOST_TRIALS, Evidence, Periods
+from .tracking.stretches import Stretches, overlapping
 
 MOVED = 0.1
 PARTS_AT_ONCE = 48
@@ -32,7 +33,7 @@ def most_periods(arms: int) -> int:
     return max(24, min(48, CELLS_AT_ONCE // arms))
 
 
-def plan_merges(evidence: Evidence) -> list[Merge]:
+def plan_merges(evidence: Evidence, silences: Stretches = ()) -> list[Merge]:
     """Disjoint merges, oldest first, that leave room to grow. The last period is never merged."""
     periods = evidence.periods
     length, arms, _ = periods.cells.shape[-3:]
@@ -41,7 +42,10 @@ def plan_merges(evidence: Evidence) -> list[Merge]:
     sizes = periods.cells[..., IMPRESSIONS].reshape(-1, length, arms)[0].sum(axis=1)
     # Decisions that await their rewards must stay apart from the others, to be known as such.
     answered = answered_periods(evidence.inputs(), periods.ends - periods.starts)
-    spans = _neighbours_to_merge(sizes, most_periods(arms) * 5 // 6, int(np.median(answered)))
+    edges = np.flatnonzero(np.diff(overlapping(periods, silences))) + 1
+    spans = _neighbours_to_merge(
+        sizes, most_periods(arms) * 5 // 6, [int(np.median(answered)), *edges]
+    )
     return merges_of(evidence, spans)
 
 
@@ -52,7 +56,7 @@ def is_crowded(periods: int, arms: int) -> bool:
 
 def plan_thinning(sizes: Floats, arms: int) -> list[slice]:
     """Merges of crowded periods, planned from their sizes alone. Each is small enough to read."""
-    spans = _neighbours_to_merge(sizes, most_periods(arms), 0)
+    spans = _neighbours_to_merge(sizes, most_periods(arms), [])
     starts = (
         (i, span.stop) for span in spans for i in range(span.start, span.stop - 1, PARTS_AT_ONCE)
     )
@@ -113,13 +117,14 @@ def _inner_effects(inputs: Inputs, trials: Floats, level: Floats) -> Floats:
     return excess / np.maximum(usual, TINY) if inputs.of_rates else -excess * inputs.unit
 
 
-def _neighbours_to_merge(sizes: Floats, goal: int, boundary: int) -> list[slice]:
+def _neighbours_to_merge(sizes: Floats, goal: int, boundaries: list[int]) -> list[slice]:
     """Join those that are smallest for their age until `goal` periods are left, so that detail
     is finest where rewards still arrive and a change must be spotted. None joins across
-    the start of period `boundary`."""
+    the start of a period in `boundaries`."""
     ages = np.cumsum(sizes[::-1])[::-1] ** 0.3
     firsts = np.arange(len(sizes))
+    stays = np.isin(firsts, boundaries)
     while len(firsts) > goal:
-        costs = np.where(firsts[1:-1] == boundary, np.inf, ages[firsts[:-2]] - ages[firsts[2:]])
+        costs = np.where(stays[firsts[1:-1]], np.inf, ages[firsts[:-2]] - ages[firsts[2:]])
         firsts = np.delete(firsts, costs.argmin() + 1)
     return [slice(int(a), int(b)) for a, b in pairwise(firsts) if b - a > 1]

@@ -44,6 +44,8 @@ def _show(found: dict[str, Any], settings: dict[str, Any], top: int, by: str | N
 
     arms = sorted(found["arms"], key=lambda arm: _rank(arm, found["leader"]), reverse=True)
     words = KINDS[settings["reward"]["kind"]].words
+    if "rewards_stopped" in found["warnings"]:
+        terminal.say(f"Warning: {words.rewards} have stopped coming. Check the tracking.")
     terminal.say(_verdict(found, words), *_standing(found, settings))
     print_table(*_arm_rows(arms[:top], words))
     terminal.say(*_notes(found, len(arms) - top))
@@ -156,6 +158,8 @@ def _beliefs(arm: dict[str, Any], words: "Words") -> list[str]:
 
 def _notes(found: dict[str, Any], hidden: int) -> list[str]:
     notes = [f"And {hidden:,} more; --top shows them."] if hidden > 0 else []
+    if found["left_out"]:
+        notes.append(f"Means leave out {found['left_out']:,} impressions whose rewards were lost.")
     if found["adjusted"]:
         notes.append("Arms are compared on like traffic, because lifetime rates would mislead.")
     if reasons := [f"{count:,} {reason}" for reason, count in found["unrecorded"].items() if count]:

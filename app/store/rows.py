@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 
 from pydantic_core import from_json
 
+from ..bandit.tracking.stretches import Silence
 from ..clock import NEVER
 from .contexts import Layout
 from .totals import Totals
@@ -45,6 +46,7 @@ class Status(NamedTuple):
     guardrails_set: Mapping[str, int] = {}  # by metric, when its limits last changed
     win: Win | None = None  # the latest to be announced
     conclusion: Conclusion | None = None
+    silences: Sequence[Silence] = ()  # oldest first
     breaks: Sequence[Sequence[int]] = ()  # if sticky: each resumed arm, and when it had stopped
 
     @classmethod
@@ -52,6 +54,7 @@ class Status(NamedTuple):
         stored = cls(**from_json(text))
         return stored._replace(
             stretches=list(map(Stretch._make, stored.stretches)),
+            silences=tuple(Silence(*each[:3], tuple(each[3])) for each in stored.silences),
             win=stored.win and Win(*stored.win),
             conclusion=stored.conclusion and Conclusion(*stored.conclusion),
         )

@@ -278,6 +278,13 @@ parts = _of_experiment("parts", *_cells())
 # Rows at NEVER stay: they hold what was earned on visits after a rival arm had stopped.
 late_cells = _of_experiment("late_cells", Column("at", BigInteger, primary_key=True), *_cells())
 
+# How many hits came after what delay, by which a silence is told from rewards on their way.
+delays = _of_experiment(
+    "delays",
+    Column("band", Integer, primary_key=True),  # see delays.py
+    Column("hits", BigInteger, nullable=False),
+)
+
 # The part of `metric_counters` that belongs to recent periods, whose windows may be open.
 metric_cells = _of_experiment("metric_cells", *_cells(Column("metric", Integer, primary_key=True)))
 

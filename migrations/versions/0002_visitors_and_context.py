@@ -147,6 +147,7 @@ def _make_room_for_teams() -> None:
         sqlite_with_rowid=False,
     )
     op.create_index("ix_activity_subject", "activity", ["subject", "id"])
+    _create("delays", {"band": sa.Integer}, *_required(hits=sa.BigInteger))
     op.create_table("outbox", id(), *_required(attempts=sa.Integer, due_at=sa.BigInteger))
 
 

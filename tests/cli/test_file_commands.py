@@ -187,6 +187,18 @@ def test_report_shows_the_best_first_and_names_as_text(highdraw, server, create,
     assert json.loads(highdraw("report", name, "--json").output) == server.api.report(name)
 
 
+def test_report_warns_when_rewards_have_stopped(highdraw, server, create, name):
+    create(["a"])
+    rows = [
+        {"arm": "a", "at": f"2024-05-0{day}T12:00Z", "impressions": 1000, "successes": clicks}
+        for day, clicks in enumerate([90, 90, 0, 0, 0], start=1)
+    ]
+    ok(server.api.post(f"/experiments/{name}/observations", json={"observations": rows}))
+    output = highdraw("report", name).output
+    assert output.startswith("Warning: clicks have stopped coming.")
+    assert "Means leave out 3,000 impressions" in output
+
+
 @pytest.mark.parametrize("reward", [{"kind": "gaussian"}, {"kind": "revenue", "cap": 9}])
 def test_report_of_an_experiment_with_no_traffic(highdraw, create, name, reward):
     create(reward=reward)

@@ -11,6 +11,7 @@ from ...bandit.model import Model
 from ...bandit.policies import POLICIES
 from ...bandit.policies.leader import Leader
 from ...bandit.subset import Subset
+from ...bandit.tracking.stretches import Stretches
 from ...clock import NEVER, SECOND
 from ...files.header import fold
 from ...quoting import quoted
@@ -23,6 +24,7 @@ from ..schemas.specs import Configuration, State
 from .features import Encoder
 from .metrics import CLICK, counts_clicks, measures_of
 from .targeting import Targeting
+from .unrewarded import Unrewarded
 
 EVERY_ARM = slice(None)
 # Only so many retired arms, the last to have been added, take part in fits and reports.
@@ -43,7 +45,7 @@ class Experiment:
         self.edits = 0
         self.learner = Learner()
         self.model_revision = 0  # of the newest contextual model that any worker has stored
-        self.targeting = Targeting()
+        self.targeting, self.unrewarded = Targeting(), Unrewarded()
         self.tagged = False
         self._deleted: tuple[int, ...] = ()  # the positions of arms that have ever been
         self.configure(row)
@@ -78,6 +80,17 @@ class Experiment:
     @property
     def state(self) -> State:
         return "concluded" if self.status.conclusion else self.config.state
+
+    @property
+    def rewards_stopped(self) -> bool:
+        silences = self.status.silences
+        return bool(silences) and not (silences[-1].is_over or self.ended)
+
+    @property
+    def left_out(self) -> Stretches:
+        """Of the estimates. A missing score is no observation anyway, so it spoils nothing."""
+        silences = () if self.kind.ceiling is None else self.status.silences
+        return [(each.start, each.end) for each in silences if each.lost]
 
     @property
     def personalises(self) -> bool:
@@ -156,9 +169,10 @@ class Experiment:
 
     def install_counter(self, row: CounterRow) -> None:
         counts, arm, totals = self.counts, row.arm, row.totals
-        self.learner.note_counts(
-            totals.impressions - counts.impressions[arm], totals.hits - counts.hits[arm]
-        )
+        impressions = totals.impressions - counts.impressions.item(arm)
+        hits = totals.hits - counts.hits.item(arm)
+        self.learner.note_counts(impressions, hits)
+        self.unrewarded.note(impressions, hits)
         totals.copy_to(counts, arm)
         self.version += 1
         if self.targeting.note(row, counts.impressions):
@@ -184,6 +198,7 @@ class Experiment:
             policy, by_model = Leader, self.ended and self.personalises and self.default_arm is None
         described = Described(self.encoder.names, self.tags, not self.ended) if by_model else None
         self.learner.restart(policy, self.model, self.counts, self.tracked, described)
+        self.learner.silences = () if self.stopped or policy.even else self.status.silences
 
     def copy_counts(self) -> Counts:
         copy = Counts.zeros(len(self.arms))

@@ -16,6 +16,7 @@ from ...bandit.context.summary import Predictions
 from ...bandit.periods import Evidence
 from ...bandit.policies.leader import Leader
 from ...bandit.subset import Subset
+from ...bandit.tracking.stretches import cells_in, without
 from ...store.engine.session import StorageError
 from ..experiments.state import Experiment
 from .learner import Fitted
@@ -98,6 +99,9 @@ class Fitter:
             evidence = await self._period_cache.evidence(experiment, exact=experiment.stopped)
             if edits != experiment.edits or not learner.policy.needs_fit:
                 return
+            if stretches := experiment.left_out:
+                learner.leave_out(cells_in(evidence.periods, stretches))
+                evidence = without(evidence, stretches)
             work = partial(learner.policy.fit, evidence)
             if experiment.stopped and experiment.is_targeted:
                 tags, model = experiment.tags, await self._trainer.current(experiment)

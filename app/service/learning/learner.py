@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from math import inf
 from typing import Any, NamedTuple
 
-from ...bandit.arrays import Counts
+from ...bandit.arrays import Counts, Floats
 from ...bandit.choice import Sampler
 from ...bandit.context.sample import Tags
 from ...bandit.context.sampler import ContextSampler
 from ...bandit.model import Model
 from ...bandit.policies import Policy
 from ...bandit.subset import Subset, SubsetSampler
+from ...bandit.tracking.probing import allowing_for
+from ...bandit.tracking.stretches import Silence, counts_without
 from ...store.queries.models import StoredModel
 
 # A sampler that rests on a fit is slower to build, so it lasts until the hits grow by this share.
@@ -43,7 +45,7 @@ class Learner:
 
     __slots__ = (
         *("_counts", "_hits_left", "_impressions_left", "_model", "_pending", "_sampler"),
-        "_tracked",
+        *("_left_out", "_tracked", "silences"),
         *("described", "draws", "fitted", "context_model", "in_use", "policy", "seed"),
     )
 
@@ -53,6 +55,7 @@ class Learner:
         self.context_model: StoredModel | None = None
         self.seed = secrets.randbits(63) + 1  # the worker seed, so that workers draw differently
         self.draws = 0
+        self.silences: Sequence[Silence] = ()  # that serving allows for
 
     def restart(
         self,
@@ -71,6 +74,7 @@ class Learner:
         self.fitted = self.fitted._replace(result=None)
         self.in_use = False
         self._sampler: Sampler | None = None
+        self._left_out: Floats | None = None
 
     @property
     def wants_fit(self) -> bool:
@@ -81,7 +85,8 @@ class Learner:
 
     def sampler(self) -> Sampler:
         if self._sampler is None:
-            self._sampler, self.in_use = self._build(), True
+            self._sampler = allowing_for(self.silences, self._build(), self._tracked.total)
+            self.in_use = True
             for arm, count in self._pending.items():
                 self._sampler.add_pending(arm, count)
         return self._sampler
@@ -94,10 +99,16 @@ class Learner:
             self._impressions_left = max(20, 2 * GROWTH * self._counts.impressions.sum())
             self._hits_left = GROWTH * self._counts.hits.sum()
         tracked, fit = self._tracked, self.fitted.result
+        counts = self._counts if tracked.is_whole else tracked.counts(self._counts)
+        if self._left_out is not None:
+            counts = counts_without(counts, self._left_out)
         if tracked.is_whole:
-            return self.policy(self._model, self._counts, fit)
-        sampler = self.policy(tracked.model(self._model), tracked.counts(self._counts), fit)
-        return SubsetSampler(sampler, tracked)
+            return self.policy(self._model, counts, fit)
+        return SubsetSampler(self.policy(tracked.model(self._model), counts, fit), tracked)
+
+    def leave_out(self, cells: Floats) -> None:
+        """By tracked arm: what the counts hold of stretches whose rewards were lost."""
+        self._left_out, self._sampler = cells, None
 
     def install(self, fitted: Fitted) -> None:
         self.fitted, self._sampler, self.in_use = fitted, None, True

@@ -68,7 +68,8 @@ class PeriodCache:
         count = partial(periods.read_spans, experiment=experiment.id)
         while len(await self._database.read(count)) > most_periods(len(experiment.tracked)):
             (spans, arms, _), evidence = await self._fetch(experiment, exact=True)
-            merges = await asyncio.to_thread(plan_merges, evidence)
+            silences = [each[:2] for each in experiment.status.silences]
+            merges = await asyncio.to_thread(plan_merges, evidence, silences)
             if not merges:
                 return
             wanted = [_corrections(experiment.id, spans, arms, evidence, each) for each in merges]

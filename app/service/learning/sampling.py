@@ -4,9 +4,11 @@ import asyncio
 from functools import partial
 
 import numpy as np
+from sqlalchemy import Table
 
 from ...bandit.arrays import Floats, Ints
 from ...bandit.context.sample import MOST_ROWS, CandidateSet, Sample, Window
+from ...bandit.tracking.stretches import Stretches, touching
 from ...clock import NEVER
 from ...store.engine.database import Database
 from ...store.queries.samples import (
@@ -32,33 +34,44 @@ async def read_sample(
     left, share = Window.of(counts.impressions.sum(), counts.hits.sum(), trials.sum())
     wanted = Wanted(experiment.id, kind, experiment.layouts, share, as_of)
     pages, room, length = list[Page](), 1.2 * MOST_ROWS, PAGE
+    left_out = experiment.left_out
+
+    async def first_id(table: Table, time: int) -> int:
+        find = partial(first_id_from, table=table, experiment=experiment.id, time=time)
+        return await database.read(find)
+
     for table in SOURCES:
         before: int | None = NEVER
         if made_before < NEVER:
-            find = partial(first_id_from, table=table, experiment=experiment.id, time=made_before)
-            before = await database.read(find)
+            before = await first_id(table, made_before)
+        lost = [(await first_id(table, a), await first_id(table, b + 1)) for a, b in left_out]
         while before is not None and left > 0 and room > 0:
+            before = next((first for first, after in lost if first < before <= after), before)
             read = partial(read_page, table=table, wanted=wanted, before=before, length=length)
             page, before = await database.read(read)
             pages.append(page)
-            left, room = left - length * (before is not None), room - len(page.arm)
+            wasted = int(touching(page.at, page.at, left_out).sum())
+            left -= (length - length * wasted // max(len(page.at), 1)) * (before is not None)
+            room -= len(page.at) - wasted
             length = min(int(PAGE * length / (len(page.arm) + 1)), 4 * PAGE) + 1
     whole_log = left > 0 and room > 0
     since = 0 if whole_log else min(int(page.at.min(initial=NEVER)) for page in pages)
     pages.append(
         await database.read(partial(read_observed, wanted=wanted, first=since, before=made_before))
     )
-    return await asyncio.to_thread(_joined, pages, arms, experiment.targeting.dictated)
+    return await asyncio.to_thread(_joined, pages, arms, experiment.targeting.dictated, left_out)
 
 
-def _joined(pages: list[Page], arms: int, dictated: bool) -> Sample:
+def _joined(pages: list[Page], arms: int, dictated: bool, left_out: Stretches) -> Sample:
     def whole(field: str) -> Floats | Ints:
         return np.concatenate([getattr(page, field) for page in pages])
 
-    at, arm, weight = whole("at"), whole("arm").astype(np.int64), whole("weight").astype(float)
+    at, arm = whole("at").astype(np.int64), whole("arm").astype(np.int64)
+    weight = whole("weight").astype(float)
     features = {
         name: np.concatenate([page.features[name] for page in pages]) for name in pages[0].features
     }
+    weight[touching(at, at, left_out)] = 0
     # Rows of one moment, such as a day's observations, share a position and so a period.
     _, moment = np.unique(at, return_inverse=True)
     position = np.append(0, np.bincount(moment, weight).cumsum())[moment].astype(np.int64)

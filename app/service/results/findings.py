@@ -7,10 +7,10 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from ...bandit.analysis.report import Summary
-from ...bandit.arrays import Counts, Ints
+from ...bandit.arrays import IMPRESSIONS, Counts, Ints
 from ...bandit.context.summary import Predictions
 from ...bandit.model import Model
-from ...bandit.periods import Evidence
+from ...bandit.periods import Evidence, Periods
 from ...bandit.shapes import Shape
 from ...bandit.subset import Subset
 from .segments import FeatureGain
@@ -20,7 +20,7 @@ class Tracked(NamedTuple):
     """Arrays have an entry for each of `arms`, by its place among them."""
 
     arms: Subset
-    evidence: Evidence
+    evidence: Evidence  # without the stretches whose rewards were lost
     summary: Summary
 
 
@@ -29,10 +29,17 @@ class Findings:
     """`summary` has an entry for every arm, but is blank for untracked ones."""
 
     tracked: Tracked
+    periods: Periods  # of the tracked arms, with nothing left out
     model: Model
     counts: Counts
     features: list[FeatureGain]
     predictions: Predictions | None
+
+    @property
+    def left_out(self) -> int:
+        """The impressions that the estimates do not rest on."""
+        lost = self.periods.cells - self.tracked.evidence.periods.cells
+        return int(lost[..., IMPRESSIONS].sum())
 
     @cached_property
     def summary(self) -> Summary:

@@ -1,11 +1,12 @@
 """The report and the history, worked out in a thread so that selects go on."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 from itertools import compress
 from time import monotonic
-from typing import Any, NamedTuple, NotRequired
+from typing import Any, Literal, NamedTuple, NotRequired
 
 import numpy as np
 from cachetools import LRUCache
@@ -18,6 +19,7 @@ from ...bandit.arrays import HITS, IMPRESSIONS, TOTAL, Floats
 from ...bandit.context.model import ContextModel
 from ...bandit.context.summary import Estimates, Predictions
 from ...bandit.periods import Evidence
+from ...bandit.tracking.stretches import without
 from ...clock import NEVER, Clock, to_text
 from ...quoting import quoted
 from ...store.engine.database import Database
@@ -38,6 +40,9 @@ from .segments import FeatureGain, Segments, SegmentView, gains, segment_views
 __all__ = ["Findings", "HistoryView", "Report", "Reports"]
 
 CACHED_ARMS = 50_000
+
+# Brings an experiment's silences up to date, and gives its evidence.
+Review = Callable[[Experiment], Awaitable[Evidence]]
 
 
 class ArmReport(Tallies):
@@ -65,6 +70,8 @@ class Report(TypedDict):
     """`adjusted` says that lifetime rates would mislead, so means compare like with like.
 
     `last_winner` is the latest arm to have won, which stays on record whatever has changed since.
+    `warnings` holds `rewards_stopped` while far too few rewards come. `left_out` counts the
+    impressions of such times, which the means do not rest on.
     """
 
     experiment: str
@@ -72,6 +79,8 @@ class Report(TypedDict):
     winner: Winner | None
     last_winner: RecordedWin | None
     lift: LiftView | None
+    warnings: list[Literal["rewards_stopped"]]
+    left_out: int
     adjusted: bool
     impressions: int
     unrecorded: dict[str, int]
@@ -125,10 +134,15 @@ class _Latest(NamedTuple):
 
 class Reports:
     def __init__(
-        self, database: Database, period_cache: PeriodCache, trainer: Trainer, clock: Clock
+        self,
+        database: Database,
+        period_cache: PeriodCache,
+        review: Review,
+        trainer: Trainer,
+        clock: Clock,
     ) -> None:
         self._database, self._period_cache = database, period_cache
-        self._trainer, self._clock = trainer, clock
+        self._review, self._trainer, self._clock = review, trainer, clock
         # More threads would only crowd out the event loop, and each would hold its own arrays.
         self._one_at_a_time, self._one_view_at_a_time = asyncio.Lock(), asyncio.Lock()
         self._latest: _Latest | None = None
@@ -139,7 +153,10 @@ class Reports:
         """Callers who wait together share the first findings that are begun after they asked."""
         asked = monotonic()
         by_model = experiment.is_targeted or experiment.config.features
-        model = await self._trainer.current(experiment) if by_model else None
+        model = None
+        if by_model:
+            await self._review(experiment)  # so that the model leaves out what it must
+            model = await self._trainer.current(experiment)
         async with self._one_at_a_time:
             latest = self._latest
             if not (latest and latest.experiment is experiment and latest.begun > asked):
@@ -161,7 +178,8 @@ class Reports:
         now, version, window = self._clock(), experiment.version, experiment.window
         every_until, tags = experiment.served_until(now), experiment.tags if model else []
         arms, whole = experiment.tracked, (experiment.model, experiment.copy_counts())
-        evidence = await self._period_cache.evidence(experiment, exact=True)
+        everything, left_out = await self._review(experiment), experiment.left_out
+        evidence = without(everything, left_out)
         served_until, finality = arms.take(every_until), Finality(now, window)
         if experiment.config.sticky:
             read = partial(read_late_cells, experiment=experiment.id, arms=arms)
@@ -169,7 +187,13 @@ class Reports:
             resumed = np.isin(arms.positions, [arm for arm, _ in experiment.status.breaks])
             recent, unmatched = late.take(late.times < NEVER), late.take(late.times == NEVER)
             finality = Finality(now, window, recent, unmatched, resumed)
-        basis = version, id(model), served_until.tobytes(), finality.stage(evidence.periods)
+        basis = (
+            version,
+            left_out,
+            id(model),
+            served_until.tobytes(),
+            finality.stage(evidence.periods),
+        )
 
         def work_out() -> _Entry:
             predictions = Predictions(model, tags) if model else None
@@ -186,7 +210,7 @@ class Reports:
         if entry is None or entry.basis != basis:
             entry = self._cache[experiment.id] = await asyncio.to_thread(work_out)
         tracked = Tracked(arms, evidence, entry.summary)
-        findings = Findings(tracked, *whole, entry.features, entry.predictions)
+        findings = Findings(tracked, everything.periods, *whole, entry.features, entry.predictions)
         return _Latest(experiment, begun, findings, finality, served_until)
 
     async def view(
@@ -266,7 +290,8 @@ def _size(entry: _Entry) -> int:
 def report_view(
     experiment: Experiment, findings: Findings, beside: Beside, unrecorded: dict[str, int]
 ) -> Report:
-    tracked, (model, counts, _), summary = findings.tracked
+    (tracked, _, summary), model = findings.tracked, findings.model
+    counts = tracked.counts(findings.counts)
     listed = [experiment.arms[position] for position in tracked.positions.tolist()]
     tallied = counts.impressions, counts.hits, model.kind.totals(counts)
     beliefs = summary.mean, summary.sd, summary.low, summary.high
@@ -297,6 +322,8 @@ def report_view(
         "winner": winner,
         "last_winner": _recorded_win(experiment),
         "lift": beside.lift,
+        "warnings": ["rewards_stopped"] if experiment.rewards_stopped else [],
+        "left_out": findings.left_out,
         "adjusted": bool(summary.adjusted),
         "impressions": int(findings.counts.impressions.sum()),
         "unrecorded": unrecorded,

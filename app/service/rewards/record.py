@@ -274,6 +274,8 @@ class RewardRecorder:
         cell = decision.experiment, decision.period, decision.arm
         if before is not None:
             counters.add_hits(kind, *cell, before, -1)
+        elif after is not None:
+            counters.note_delay(decision.experiment, self._first(decision).at)
         counters.add_hits(kind, *cell, after, 1)
         self._changed_decisions[decision] = None
         if experiment.config.sticky and after != before:

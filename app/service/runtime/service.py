@@ -26,6 +26,7 @@ from ..select.departures import Departures
 from ..select.draw import Generators
 from ..select.unrecorded import Unrecorded
 from ..watching.changes import Changes
+from ..watching.silences import Silences
 from ..watching.watcher import Watcher
 from .lookup import Lookup
 
@@ -45,9 +46,12 @@ class Service:
         self.labels = StoredLabels()
         self.unrecorded = Unrecorded(database, self.writer)
         self.departures = Departures(self.writer)
-        self.reports = Reports(database, self.period_cache, self.trainer, clock)
         changes = Changes(self.writer, has_webhook=settings.webhook_url is not None)
-        self.watcher = Watcher(database, changes, self.reports, clock)
+        self.silences = Silences(database, self.period_cache, changes)
+        self.reports = Reports(
+            database, self.period_cache, self.silences.review, self.trainer, clock
+        )
+        self.watcher = Watcher(database, changes, self.silences, self.reports, clock)
         self.dry_runs = asyncio.Semaphore(2)  # each has a log of its own, and a turn in every group
         self.generators = Generators()
         self.rate_limits = RateLimits(settings)

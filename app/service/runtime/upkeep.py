@@ -41,6 +41,7 @@ class Upkeep:
             _every(PRUNE_SECONDS, self._prune),
             _every(0.25, watcher.end_those_due),
             _every(0.25, watcher.enforce_guardrails),
+            _every(0.5, watcher.review_silences),
             _every(1, watcher.sort_changes),
             _every(0.5, watcher.announce_winners),
         ]
@@ -112,6 +113,10 @@ class Upkeep:
         closed_by = self._cautious_now() - experiment.window
         find = partial(metrics.closed_cells_end, experiment=experiment.id, closed_by=closed_by)
         if (end := await self._service.database.read(find)) is not None:
+            # A guardrail needs the cells of a silence, in order to leave it out.
+            end = min(
+                end, *(start for start, _ in await self._service.silences.in_doubt(experiment))
+            )
             await self._service.writer.run(
                 partial(metrics.forget_cells, experiment=experiment.id, end=end)
             )

@@ -1,1 +1,1 @@
-"""What Highdraw does by itself: endings, guardrails and announcing winners."""
+"""What Highdraw does by itself: endings, guardrails, and announcing winners and silences."""

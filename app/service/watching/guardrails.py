@@ -8,17 +8,19 @@ import numpy as np
 from ...bandit.analysis.betting import ERROR
 from ...bandit.analysis.limits import ABOVE, BELOW, surely_past
 from ...bandit.arrays import HITS, IMPRESSIONS, TOTAL
-from ...clock import Clock
+from ...bandit.tracking.stretches import Stretches
+from ...clock import NEVER, Clock
 from ...store.engine.database import Database
 from ...store.engine.session import Session
 from ...store.queries import definitions
-from ...store.queries.metrics import first_open_period, read_metrics, read_recent
+from ...store.queries.metrics import first_open_period, read_metrics, read_within
 from ...store.rows import Arm, Status
 from ..experiments.metrics import Measure, measures_of
 from ..experiments.record import Draft
 from ..experiments.state import Experiment
 from . import notices
 from .changes import Changes
+from .silences import Silences
 
 
 class Breach(NamedTuple):
@@ -33,29 +35,47 @@ class Breach(NamedTuple):
 
 
 class Guardrails:
-    def __init__(self, database: Database, changes: Changes, clock: Clock) -> None:
+    def __init__(
+        self, database: Database, changes: Changes, silences: Silences, clock: Clock
+    ) -> None:
         self._database, self._changes, self._clock = database, changes, clock
+        self._silences = silences
 
     async def enforce(self, experiment: Experiment) -> int | None:
         """Returns when the next window closes, if a `min` waits for that."""
         arms, measures, now = list(experiment.arms), experiment.measures, self._clock()
         judge = partial(_judge, experiment.id, arms, measures[1:], now - experiment.window)
-        found, open_until = await self._database.read(judge)
-        breaches = [each for each in found if _is_watched(each.arm, each.metric, experiment.status)]
+
+        async def find(in_doubt: Stretches) -> tuple[list[Breach], int | None]:
+            found, open_until = await self._database.read(partial(judge, in_doubt))
+            status = experiment.status
+            return [
+                each for each in found if _is_watched(each.arm, each.metric, status)
+            ], open_until
+
+        breaches, open_until = await find(())
+        if any(each.mean < each.limit for each in _to_pause(breaches, arms, now)):
+            # Broken tracking lowers the metrics along with the reward.
+            breaches, open_until = await find(await self._silences.in_doubt(experiment))
         if _to_pause(breaches, arms, now):
             await self._changes.make(experiment, partial(_pause, breaches))
         return None if open_until is None else open_until + experiment.window + 1
 
 
 def _judge(
-    experiment: int, arms: list[Arm], metrics: list[Measure], closed_by: int, session: Session
+    experiment: int,
+    arms: list[Arm],
+    metrics: list[Measure],
+    closed_by: int,
+    in_doubt: Stretches,
+    session: Session,
 ) -> tuple[list[Breach], int | None]:
     """Worst first. Also when the earliest period with open windows finished."""
     waits = any(metric.min is not None for metric in metrics)
     period = first_open_period(session, experiment, closed_by) if waits else None
     recent = np.zeros((len(metrics), len(arms), 3))
-    if period:
-        recent = read_recent(session, experiment, period[0], len(metrics), len(arms))
+    if unsettled := [*in_doubt, (period[0], NEVER)] if period else in_doubt:
+        recent = read_within(session, experiment, unsettled, len(metrics), len(arms))
     limits = sum((metric.min is not None) + (metric.max is not None) for metric in metrics)
     error = ERROR / max(limits * sum(arm.state != "retired" for arm in arms), 1)
     breaches = []

@@ -14,10 +14,11 @@ from .agenda import Agenda
 from .changes import Changes
 from .endings import Endings
 from .guardrails import Guardrails
+from .silences import Silences, may_have_news
 from .winners import Winners
 
 # Rests, as multiples of the work before them. Together the work is under a twentieth of a core.
-SORTING_REST, WINNERS_REST, GUARDRAILS_REST = 150, 50, 60
+SORTING_REST, WINNERS_REST, GUARDRAILS_REST, SILENCES_REST = 150, 50, 70, 110
 ROUND_SECONDS = 1.0
 SORTED_AT_ONCE = 50
 ROUNDS_PER_GLANCE = 10  # between looks at a busy experiment that is unlikely to have a winner
@@ -25,12 +26,19 @@ ROUNDS_PER_GLANCE = 10  # between looks at a busy experiment that is unlikely to
 
 class Watcher:
     def __init__(
-        self, database: Database, changes: Changes, reports: Reports, clock: Clock
+        self,
+        database: Database,
+        changes: Changes,
+        silences: Silences,
+        reports: Reports,
+        clock: Clock,
     ) -> None:
         self._clock, self.endings = clock, Endings(reports, changes, clock)
         self._winners = Winners(reports, changes, self.endings, clock)
         self._ending = Agenda(self.endings.conclude_if_due, clock, rest=1)
-        self._guarded = Agenda(Guardrails(database, changes, clock).enforce, clock, GUARDRAILS_REST)
+        guardrails = Guardrails(database, changes, silences, clock)
+        self._guarded = Agenda(guardrails.enforce, clock, GUARDRAILS_REST)
+        self._silent = Agenda(silences.look, clock, SILENCES_REST)
         self._undecided = Agenda(self._winners.announce, clock, WINNERS_REST)
         self._changed: dict[Experiment, None] = {}
         self._unpromising: dict[Experiment, None] = {}
@@ -42,16 +50,20 @@ class Watcher:
             self._changed[experiment] = None
             if experiment.is_guarded:
                 self._guarded.add(experiment)
+            if may_have_news(experiment):
+                self._silent.add(experiment)
 
     def note_edit(self, experiment: Experiment) -> None:
         if experiment.status.conclusion:
             self.forget(experiment)
         elif experiment.config.ends_at is not None:
             self._ending.add_at(experiment, experiment.config.ends_at)
+        if experiment.left_out and not experiment.status.conclusion:
+            self._silent.add(experiment, urgent=False)  # which tells its learner what to leave out
         self.note_change(experiment)
 
     def forget(self, experiment: Experiment) -> None:
-        for agenda in (self._ending, self._guarded, self._undecided):
+        for agenda in (self._ending, self._guarded, self._silent, self._undecided):
             agenda.drop(experiment)
         self._changed.pop(experiment, None)
         self._unpromising.pop(experiment, None)
@@ -72,6 +84,9 @@ class Watcher:
 
     async def enforce_guardrails(self) -> None:
         await self._guarded.work(ROUND_SECONDS)
+
+    async def review_silences(self) -> None:
+        await self._silent.work(ROUND_SECONDS)
 
     async def announce_winners(self) -> None:
         await self._undecided.work(ROUND_SECONDS)

@@ -16,6 +16,7 @@ from ..engine.statements import insert, lookup, matching, update
 from ..engine.transaction import Transaction
 from ..tables import cells, counters, experiments, late_cells, merged, parts, periods
 from ..totals import Sums
+from .delays import ADD_DELAYS, band_of
 
 LATE_STEPS = 168  # in a reward window: the times of late cells are rounded up to one
 
@@ -86,6 +87,7 @@ class CounterUpdate:
         self._cells, self._late = _no_cells(), _no_cells()
         self._targeting: dict[tuple[int, int], tuple[int, int]] = {}  # by experiment and arm
         self.linked: set[int] = set()  # the loaded experiments that have aliases
+        self._delays: dict[tuple[int, int], int] = defaultdict(int)  # by experiment and band
         self._late_since: dict[int, int] = {}
         self._amounts: dict[tuple[int, int], list[tuple[tuple[float, ...], int]]] = defaultdict(
             list
@@ -146,6 +148,10 @@ class CounterUpdate:
             if numbers := kind.summed(counted):
                 self._amounts[experiment, arm].append((numbers, times))
 
+    def note_delay(self, experiment: int, decided_at: int) -> None:
+        """Of a hit that has just arrived, whenever it is said to have happened."""
+        self._delays[experiment, band_of(self._transaction.now - decided_at)] += 1
+
     def note_late(
         self, cell: tuple[int, int, int], at: int, window: int, hits: int, total: float
     ) -> None:
@@ -191,6 +197,7 @@ class CounterUpdate:
             (ADD_CELLS, _rows(whole)),
             (_ADD_PARTS, _rows(of_merged)),
             (_SAVE_PERIODS, spans),
+            (ADD_DELAYS, [(*key, hits) for key, hits in self._delays.items()]),
         )
         self._flush_sums()
         self._flush_late()

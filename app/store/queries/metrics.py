@@ -7,10 +7,11 @@ from itertools import starmap
 from operator import attrgetter
 
 import numpy as np
-from sqlalchemy import ColumnElement, Table, func, select
+from sqlalchemy import ColumnElement, Table, func, or_, select
 
 from ...bandit.arrays import HITS, IMPRESSIONS, TOTAL, Counts, Floats
 from ...bandit.model import Kind
+from ...bandit.tracking.stretches import Stretches
 from ..engine.session import Session
 from ..engine.statements import insert, matching
 from ..tables import measurements, metric_cells, metric_counters, periods
@@ -126,11 +127,14 @@ def first_open_period(session: Session, experiment: int, since: int) -> tuple[in
     return session.execute(query.limit(1)).first()
 
 
-def read_recent(session: Session, experiment: int, start: int, metrics: int, arms: int) -> Floats:
-    """The cells of the periods from `start` on, added up by (metric, arm)."""
+def read_within(
+    session: Session, experiment: int, stretches: Stretches, metrics: int, arms: int
+) -> Floats:
+    """The cells of the periods that start in these stretches, added up by (metric, arm)."""
     c, cells = metric_cells.c, np.zeros((metrics, arms, 3))
     query = select(c.metric, c.arm, func.sum(c.impressions), func.sum(c.hits), func.sum(c.total))
-    query = query.where(c.experiment == experiment, c.period >= start, c.arm < arms)
+    within = or_(*(c.period.between(*each) for each in stretches))
+    query = query.where(c.experiment == experiment, within, c.arm < arms)
     for metric, arm, impressions, hits, total in session.execute(query.group_by(c.metric, c.arm)):
         cells[:metric, arm, IMPRESSIONS] += float(impressions)
         if metric <= metrics:

@@ -32,7 +32,7 @@ class Readout:
 
     def __init__(self, experiment: Experiment, findings: Findings, now: int) -> None:
         self.tracked, evidence, _ = findings.tracked
-        self.periods = evidence.periods  # of the tracked arms only
+        self.periods = findings.periods  # of the tracked arms only
         model, self.counts, self.summary = findings.model, findings.counts, findings.summary
         self.arms = experiment.arms[: len(self.summary.mean)]
         self._ended, conclusion = experiment.ended, experiment.status.conclusion
@@ -51,6 +51,7 @@ class Readout:
         self.winner = None if self.summary.winner is None else self.arms[self.summary.winner]
         tracked = [self.arms[i] for i in self.tracked.positions.tolist()]
         self.fading = find_fading(evidence, self.summary, tracked)
+        self.left_out = findings.left_out
         doubt = 0 if leader is None else self.summary.sd[leader]
         self.measure = Measure.telling_apart(model.kind, doubt)
 

@@ -1,0 +1,1 @@
+"""Broken tracking: stretches in which rewards were lost, and what to do about them."""
