@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from time import monotonic
+from time import monotonic, process_time
 
 from ...clock import SECOND, Clock
 from ...store.engine.session import StorageError
@@ -10,6 +10,7 @@ from ..experiments.state import Experiment
 from ..schemas.errors import Problem
 
 RETRY = SECOND
+LONGEST_REST = 15  # seconds, so that one slow look never makes the next notice late
 
 # A look returns the time by which there must be another, even if nothing has changed.
 Look = Callable[[Experiment], Awaitable[int | None]]
@@ -42,8 +43,10 @@ class Agenda:
         for experiment in [each for each, time in self._appointments.items() if time <= now]:
             self.add(experiment)
         while (waiting := self._urgent or self._others) and (started := monotonic()) < until:
+            used = process_time()
             await self.look_at(next(iter(waiting)))
-            await asyncio.sleep(self._rest * (monotonic() - started))
+            worked = min(monotonic() - started, process_time() - used)  # waiting is no work
+            await asyncio.sleep(min(self._rest * worked, LONGEST_REST))
 
     async def look_at(self, experiment: Experiment) -> None:
         self.drop(experiment)

@@ -1,6 +1,9 @@
+import time
+
 import pytest
 
 from tests.support.api import eventually, ok
+from tests.support.storage import held_lock
 from tests.support.traffic import activity, change, click
 
 
@@ -60,3 +63,15 @@ def test_min_waits_for_windows_to_close(api, clock):
     clock.skip(hours=5)
     eventually(lambda: states(api) == {"a": "active", "b": "paused"})
     assert activity(api, "guardrail")[0]["after"]["mean"] == 0.05
+
+
+def test_a_wait_for_storage_does_not_put_the_guardrails_to_sleep(worker, api, clock):
+    api.create(arms=list("abc"), metrics={"open": {"min": 0.2, "max": 0.5}}, reward_window=3600)
+    refund(api, "a", 400, 1, "open")
+    with held_lock(worker.settings):
+        clock.skip(hours=2)
+        time.sleep(1.2)
+    eventually(lambda: states(api)["a"] == "paused")
+    for choice in api.select_many(30, eligible=["b"]):
+        api.reward(choice, metric="open")
+    eventually(lambda: states(api)["b"] == "paused")
