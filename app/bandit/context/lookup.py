@@ -22,8 +22,9 @@ class Lookup:
         # By (cell of a table, mean or variance, arm).
         self.rows: Singles = np.zeros((sum(sizes), 2, len(tags)), dtype=np.float32)
         for start, size, table in zip(self.starts, sizes, model.tables, strict=True):
-            for effects, group in zip(table.effects, groups, strict=True):
-                self.rows[start : start + size] += effects.take(group, axis=2).swapaxes(0, 1)
+            for (mean, variance, confounding), group in zip(table.effects, groups, strict=True):
+                effects = np.stack([mean, variance + confounding], axis=1)
+                self.rows[start : start + size] += effects.take(group, axis=2)
 
     def predict(
         self, codes: Mapping[str, NDArray[Any]], visitors: int, only: str | None = None

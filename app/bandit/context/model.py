@@ -14,7 +14,7 @@ from .sample import Tags
 Singles = NDArray[np.float32]
 
 # A fit is due once the decisions, or the rewards, have grown by this share of the last sample.
-GROWTH = 0.1
+GROWTH = 0.07
 FEWEST_DECISIONS, FEWEST_REWARDS = 20, 5
 SURE = 0.95  # the chance that some table matters, above which the model is said to personalise
 
@@ -24,7 +24,8 @@ class Effects(NamedTuple):
 
     # For each feature, what each of its codes adds to the number of the visitor's cell.
     cells: dict[str, Ints]
-    # For each grouping, means and variances by (2, cell, group). See `groupings`.
+    # For each of the `groupings`, by (3, cell, group): the means, their variances, and the further
+    # variances from not knowing what is common to all arms.
     effects: list[Singles]
     chance: float  # that these effects are not all zero
 

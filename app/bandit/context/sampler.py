@@ -1,24 +1,27 @@
 """Serving: a score for each arm, for one visitor or for many."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ..arrays import ArmIndex, Arms, Floats, Ints, Rng
 from .lookup import Lookup
-from .model import ContextModel, Singles
+from .model import ContextModel, Effects, Singles
 from .sample import Tags, Values
 
-# As in plain `auto`, a draw is centred sqrt(ln(1 + horizon / trials)) standard deviations above
-# the mean, and scattered by only a little of one. The experiment is taken to run as long again,
+# As in plain `auto`, a draw is centred some sqrt(ln(1 + horizon / trials)) standard deviations
+# above the mean, and scattered by only a little. The experiment is taken to run as long again,
 # and this many decisions more.
 HORIZON = 20_000
-OPTIMISM = 1.0
-SCATTER = 0.05
-EXTRA_SCATTER = 0.7
-# How much the variance of a level counts. Trying an arm for its tastes also shows its level, so
-# that needs less of a bonus; what a tag's level teaches serves all of its arms, so that earns more.
-ARM_LEVEL, TAG_LEVEL = 0.3, 2.0
+# Among few arms, a little under 1 on log-odds explores as much as plain `auto` does on the root of
+# a rate. The more arms there are, the further above its mean the best of them is likely to be.
+LEAST_OPTIMISM, MOST_OPTIMISM = 0.83, 1.0
+FEW_ARMS, MANY_ARMS = 6, 100
+SCATTER = np.array(0.07)  # as a share of the bonus; a plain float would be converted at every draw
+EXTRA_SCATTER = 0.5
+TAG_LEVEL = 3.0  # times its variance counts, since what it teaches serves all of the tag's arms
+MOST_TASTE = 2.5  # times the variance of a taste counts, where many arms or tags compete for it
 
 
 class ContextSampler:
@@ -31,17 +34,16 @@ class ContextSampler:
     def __init__(
         self, model: ContextModel, features: Sequence[str], tags: Tags, explores: bool = True
     ) -> None:
-        self._lookup = lookup = Lookup(model, tags)
-        own = model.tables[0].effects[0][1, 0, lookup.fitted_arm]
-        lookup.rows[0, 1] = ARM_LEVEL * own + TAG_LEVEL * (lookup.rows[0, 1] - own)
+        tables = [_as_explored(table) for table in model.tables]
+        self._lookup = lookup = Lookup(replace(model, tables=tables), tags)
         self._trials = model.trials[lookup.fitted_arm]
         horizon = (model.trials.sum() + HORIZON) / np.sqrt(3 * len(tags))
-        self._optimism = OPTIMISM * np.sqrt(np.log1p(horizon / self._trials))
-        self._scatter = np.full(len(tags), SCATTER)
+        optimism = np.interp(
+            np.log(len(tags)), np.log([FEW_ARMS, MANY_ARMS]), [LEAST_OPTIMISM, MOST_OPTIMISM]
+        )
+        self._optimism = explores * optimism * np.sqrt(np.log1p(horizon / self._trials))
         # Only showing arms side by side settles this doubt, so it is scattered more.
-        self._extra_sd = EXTRA_SCATTER * np.sqrt(model.extra_variance[lookup.fitted_arm])
-        if not explores:
-            self._optimism[:] = self._scatter[:] = self._extra_sd[:] = 0
+        self._extra_sd = explores * EXTRA_SCATTER * np.sqrt(model.extra_variance[lookup.fitted_arm])
 
         used = {name: model.encodings[name] for table in model.tables for name in table.cells}
         self._encodings = {name: used[name] for name in features if name in used}
@@ -59,12 +61,12 @@ class ContextSampler:
             rows.append(across[codes[first]] + down[codes[second]])
         # A product, since `sum` takes several times as long to start.
         total = self._ones.dot(self._flat.take(rows, axis=0)).astype(float)
-        return self._scores(rng, arms, total[self._means][arms], total[self._variances][arms])
+        return self._scores(rng, total[self._means], total[self._variances])[arms]
 
     def draw_many(self, rng: Rng, arms: Arms, features: Mapping[str, Values], size: int) -> Floats:
         """Scores by (visitor, arm), for `size` visitors given as columns."""
-        mean, variance = self.predict(features, size)[..., arms].astype(float)
-        return self._scores(rng, arms, mean, variance)
+        mean, variance = self.predict(features, size).astype(float)
+        return self._scores(rng, mean, variance)[:, arms]
 
     def predict(self, features: Mapping[str, Values], size: int) -> Singles:
         """By (mean or variance, visitor, arm). The highest mean is the choice without exploring."""
@@ -75,16 +77,17 @@ class ContextSampler:
     def add_pending(self, arm: ArmIndex | Arms, count: int | Ints = 1) -> None:
         """A pending decision says nothing of the mean, but will narrow the doubt about it."""
         trials = self._trials[arm]
-        narrowing = (trials / (trials + count)) ** 0.5
-        self._trials[arm] = trials + count
-        self._optimism[arm] *= narrowing
-        self._scatter[arm] *= narrowing
+        self._trials[arm] = grown = trials + count
+        self._optimism[arm] *= (trials / grown) ** 0.5
 
-    def _scores(self, rng: Rng, arms: Arms, mean: Floats, variance: Floats) -> Floats:
-        luck = rng.standard_normal(mean.shape)
-        bonus = self._optimism[arms] + luck * self._scatter[arms]
-        scores: Floats = mean + np.sqrt(variance) * bonus
-        scores += luck * self._extra_sd[arms]
+    def _scores(self, rng: Rng, mean: Floats, variance: Floats) -> Floats:
+        bonus = np.sqrt(variance)
+        bonus *= self._optimism
+        scores: Floats = bonus * SCATTER
+        scores += self._extra_sd
+        scores *= rng.standard_normal(mean.shape)
+        scores += bonus
+        scores += mean
         return scores
 
     def _plan_lookups(self) -> None:
@@ -106,3 +109,18 @@ class ContextSampler:
         self._flat = lookup.rows.reshape(-1, 2 * arms)
         self._means, self._variances = slice(arms), slice(arms, None)
         self._ones = np.ones(len(lookup.tables), dtype=np.float32)
+
+
+def _as_explored(table: Effects) -> Effects:
+    """With each variance weighted by what resolving it is worth.
+
+    A taste counts only as far as it is likely, so that useless features leave plain `auto`'s rule.
+    """
+    weighted = [effects.copy() for effects in table.effects]
+    for grouping, (_, variance, _) in enumerate(weighted):
+        if table.cells:
+            rivals = (variance.shape[1] - 1) / FEW_ARMS
+            variance *= table.chance**2 * min(max(rivals**0.6, 1), MOST_TASTE)
+        elif grouping:
+            variance *= TAG_LEVEL
+    return table._replace(effects=weighted)

@@ -10,7 +10,7 @@ import numpy as np
 from .encoding import Encoding
 from .model import Audience, ContextModel, Effects
 
-FORMAT = 2
+FORMAT = 3
 
 
 def to_bytes(model: ContextModel) -> bytes:

@@ -9,10 +9,11 @@ from ...arrays import Ints
 from ..encoding import learn_encoding
 from ..sample import Sample
 from .regression import Control
-from .shrinkage import COMMON_PRIOR, SPREADS
+from .shrinkage import SPREADS
 
 # Where periods end, as shares of the sample's span. The last are short: their rewards are pending.
 PERIOD_ENDS = np.append(np.arange(1, 20) / 20, [0.975, 0.9875])
+PERIOD_PRIOR = np.log([0.4, 0.15, 0.15, 0.15, 0.08, 0.04, 0.02, 0.01])
 MOST_SETS = 12
 MOST_BARRED_ARMS = 24
 # A candidate set's effect is taken to be large, so that only like requests can speak for an arm.
@@ -22,7 +23,7 @@ SET_PRIOR = np.where(SPREADS == 2, 0, -np.inf)
 def period_term(position: Ints) -> Control:
     elapsed = position - position.min(initial=np.iinfo(np.int64).max)
     cells = np.searchsorted(PERIOD_ENDS * elapsed.max(initial=0), elapsed)
-    return Control(cells, len(PERIOD_ENDS) + 1, COMMON_PRIOR)
+    return Control(cells, len(PERIOD_ENDS) + 1, PERIOD_PRIOR)
 
 
 def candidate_terms(sample: Sample, arms: int) -> list[Control]:

@@ -14,7 +14,7 @@ from .changes import find_change
 from .controls import candidate_terms, period_term
 from .priors import with_own_priors
 from .regression import Regression, Term
-from .tastes import feature_terms, pair_terms
+from .tastes import feature_terms, pair_terms, renew_priors
 
 # A table has at most so many entries, so a feature keeps fewer values the more arms there are.
 MOST_ENTRIES = 32_768
@@ -62,6 +62,7 @@ class _Fitting:
 
         for _ in range(SWEEPS):
             self._sweep(self.tastes)
+            renew_priors(self.tastes)
         for term in pair_terms(self.encodings, self.tastes, most):
             if self.regression.update(term, LEAST_PAIR_CHANCE):
                 self.tastes.append(term)
@@ -131,5 +132,5 @@ def _shared_values(tags: Tags) -> dict[str, list[str]]:
 
 def _table(term: Term) -> Effects:
     tables = (term.tables[index] for index in sorted(term.tables))
-    effects = [np.array([table.mean, table.variance], dtype=np.float32) for table in tables]
+    effects = [np.array([each.mean, each.variance, each.confounding], np.float32) for each in tables]
     return Effects(term.features, effects, term.chance)

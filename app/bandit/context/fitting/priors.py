@@ -38,6 +38,7 @@ def with_own_priors(
     levels, all_trials = model.tables[0].effects[0].copy(), model.trials.copy()
     levels[0, 0, own] += np.clip(mean - family.link(fitted), -1e30, 1e30)
     levels[1, 0, own], all_trials[own] = np.minimum(variance, 1e30), trials
+    levels[2, 0, own] = 0
     first = model.tables[0]._replace(effects=[levels, *model.tables[0].effects[1:]])
     shared = model.shared_variance * np.append(stated.trials == 0, True)
     tables = [first, *model.tables[1:]]

@@ -15,13 +15,15 @@ from ...arrays import TINY, Floats
 
 SPREADS = np.array([0, 0.12, 0.22, 0.38, 0.65, 1.1, 2.0, 3.5])
 VARIANCES = SPREADS**2
-COMMON_PRIOR = np.log([0.4, 0.15, 0.15, 0.15, 0.08, 0.04, 0.02, 0.01])
+COMMON_PRIOR = np.log([0.1, 0.15, 0.25, 0.25, 0.15, 0.06, 0.03, 0.01])
 
 
 class Posterior(NamedTuple):
     common: Floats  # (cells,)
     mean: Floats  # (cells, groups)
     variance: Floats
+    # More variance: where groups met unlike cells, an error in `common` favours some of them.
+    confounding: Floats
     odds: Floats  # (spreads,) the chance of each
     shift: Floats  # (groups,) how far each group's level, its effect in all cells, should move
 
@@ -38,12 +40,13 @@ def independent(precision: Floats, total: Floats, prior: Floats) -> Posterior:
     kept = 1 / (1 + variances * precision)
     own = (variances * total**2 * kept + np.log(kept)).sum(axis=(1, 2)) / 2
     pooled = ((each * kept).sum(axis=2) for each in (precision, total))
-    odds, common = _weigh(prior + own, *pooled)
+    odds, common, common_variance = _weigh(prior + own, *pooled)
     variance = variances * kept
     means = variance * (total - precision * common[..., None])
     mean = _mix(odds, means)
     doubt = _mix(odds, variance + (means - mean) ** 2)
-    return Posterior(odds @ common, mean, doubt, odds, np.zeros(total.shape[1]))
+    confounding = _apart(_mix(odds, kept), precision) ** 2 * (odds @ common_variance)[:, None]
+    return Posterior(odds @ common, mean, doubt, confounding, odds, np.zeros(total.shape[1]))
 
 
 def related(
@@ -72,7 +75,7 @@ def related(
     every_axis = axes.transpose(1, 0, 2).reshape(basis.shape[1], -1)
     pooled, pooled_axes = np.linalg.eigh(every_axis * (strength * kept)[:, None] @ every_axis.T)
     pooled_pull = (((pull * kept) @ every_axis.T)[:, None] @ pooled_axes)[:, 0]
-    odds, common = _weigh(prior + own, np.maximum(pooled, 0), pooled_pull)
+    odds, common, common_variance = _weigh(prior + own, np.maximum(pooled, 0), pooled_pull)
     common = (pooled_axes @ common[..., None])[..., 0]
 
     variance = variances * kept
@@ -86,7 +89,11 @@ def related(
     # The level makes up for an error where the group's rows are, and passes it on to the rest.
     shapes -= level_variance[:, None] * (overlap[:, None] @ axes)[:, 0]
     doubts = np.einsum("cgs,gs->cg", shapes**2, doubt.reshape(overlap.shape))
-    return Posterior(for_all, table, doubts, odds, shift)
+    covariance = _mix(odds, pooled_axes * common_variance[:, None] @ pooled_axes.swapaxes(1, 2))
+    leaning = (shapes * (odds @ kept).reshape(overlap.shape)).swapaxes(0, 1) @ axes.swapaxes(1, 2)
+    leaning = _apart(leaning.T, precision).T
+    confounding = (leaning @ covariance * leaning).sum(axis=2).T
+    return Posterior(for_all, table, doubts, confounding, odds, shift)
 
 
 def shared(
@@ -109,14 +116,25 @@ def shared(
     return common, shift, variance @ (axes.T @ apart) ** 2
 
 
-def _weigh(log_odds: Floats, precision: Floats, total: Floats) -> tuple[Floats, Floats]:
-    """The chance of each spread, and the common effects under each, from data by (spread, cell)."""
+def _weigh(log_odds: Floats, precision: Floats, total: Floats) -> tuple[Floats, Floats, Floats]:
+    """The chance of each spread, and the means and variances of the common effects under each.
+
+    The data are by (spread, cell).
+    """
     variances = VARIANCES[:, None, None]
     joint = log_odds + COMMON_PRIOR[:, None] + evidence(precision, total, variances).sum(axis=2)
     chances = np.exp(np.maximum(joint - joint.max(), -60))
     odds = chances.sum(axis=0)
-    common = ((chances / odds)[..., None] * variances * total / (1 + variances * precision)).sum(0)
-    return odds / odds.sum(), common
+    variance = ((chances / odds)[..., None] * variances / (1 + variances * precision)).sum(axis=0)
+    return odds / odds.sum(), variance * total, variance
+
+
+def _apart(table: Floats, precision: Floats) -> Floats:
+    """Each entry less its cell's average, in which the groups that were shown there count most."""
+    weight = precision + 1e-9
+    weight /= weight.sum(axis=1, keepdims=True)
+    average: Floats = (table * weight).sum(axis=-1, keepdims=True)
+    return table - average
 
 
 def _mix(odds: Floats, tables: Floats) -> Floats:
