@@ -137,14 +137,14 @@ def test_a_running_experiment_can_begin_to_personalise(api):
 
 @pytest.mark.parametrize("kind", ["binary", "revenue"])
 def test_an_arms_own_prior_counts_as_so_many_impressions(api, kind):
-    arms = [{"name": "a", "prior": {"alpha": 900, "beta": 100}}, {"name": "b"}]
+    arms = [{"name": "a", "prior": {"alpha": 10, "beta": 990}}, {"name": "b"}]
     api.create(arms=arms, features=FEATURES, reward=REWARDS[kind], seed=1)
-    choices = serve(api, [{"context": {"device": "phone"}}] * 1000)
-    own = [choice for choice in choices if choice["arm"] == "a"]
-    assert len(own) > 800
-    send_values(api, own[::10], [1] * len(own[::10]))
-    expected = (900 + len(own[::10])) / (1000 + len(own))
-    assert api.report()["arms"][0]["mean"] == pytest.approx(expected, abs=0.01)
+    phone = {"context": {"device": "phone"}}
+    choices = serve(api, [phone] * 200)
+    assert {choice["arm"] for choice in choices} == {"b"}
+    choices += serve(api, [phone | {"eligible": ["a"]}] * 1000)
+    send_values(api, choices, [1, None] * 600)
+    assert api.report()["arms"][0]["mean"] == pytest.approx((10 + 500) / 2000, abs=0.01)
 
 
 def scored_once(api, **settings):

@@ -132,5 +132,7 @@ def _shared_values(tags: Tags) -> dict[str, list[str]]:
 
 def _table(term: Term) -> Effects:
     tables = (term.tables[index] for index in sorted(term.tables))
-    effects = [np.array([each.mean, each.variance, each.confounding], np.float32) for each in tables]
+    effects = [
+        np.array([each.mean, each.variance, each.confounding], np.float32) for each in tables
+    ]
     return Effects(term.features, effects, term.chance)
