@@ -27,7 +27,7 @@ log = logging.getLogger("highdraw")
 # After a fit comes a rest of so many times its length. A young model has far more to learn.
 YOUNG_REST, REST = 3, 15
 YOUNG_ROWS = 0.6 * MOST_ROWS
-CLAIM = 30 * SECOND
+CLAIM = 10 * SECOND  # a fit that takes longer may be done twice; a dead worker's delays the next
 LOAD_SECONDS = 0.3  # longest that a select waits for a model, when there is none to use
 CATCH_UP_SECONDS = 1.0  # longest that a batch waits for a fit that is due
 SMALL_CHANGE_SECONDS = 60.0  # after which any change at all makes a fit due
@@ -59,6 +59,9 @@ class Trainer:
             self._states[experiment] = _State()  # at a start, a model waits until it is wanted
         else:
             self._changed[experiment] = None
+
+    def under_way(self) -> list[asyncio.Task[None]]:
+        return [state.task for state in self._states.values() if state.task]
 
     async def keep_up(self) -> None:
         """Load the models that other workers have fitted, and fit those that are due."""

@@ -52,6 +52,7 @@ async def running(settings: Settings, clock: Clock) -> AsyncIterator[Service]:
         try:
             yield service
         finally:
+            tasks += service.trainer.under_way()
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
