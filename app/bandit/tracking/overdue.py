@@ -17,7 +17,7 @@ from ..periods import LONGEST_PERIOD
 MISSING, MISSING_IF_LONG = 80, 30
 LONG = 3 * DAY
 LEAST_PATIENCE = 5 * SECOND
-PATIENCE_AT_FIRST = 2 * DAY
+PATIENCE_AT_FIRST = 3 * DAY
 LAST_SHARE = 0.1  # of the run, which may be a trickle after a burst, and so tells no time
 
 

@@ -91,7 +91,8 @@ class History:
         core = _best_run(STRAY_SHARE * expected - hits, within)
         silent_arms, is_back = self._since(core, rates)
         # By half the measures that raise an alarm, so that one cannot come and go.
-        lasts = may_last and not is_back and self._is_overdue(core, 2 * rates, patience / 2)
+        least = min(patience, delays.patience(NEVER)) / 2
+        lasts = may_last and not is_back and self._is_overdue(core, 2 * rates, least)
         reach = max(int(starts.searchsorted(ends[core.stop - 1] + patience)), core.stop + 1)
         whole = _best_run(EDGE * expected - hits, slice(within.start, min(within.stop, reach)))
         if lasts and within.stop == len(hits):

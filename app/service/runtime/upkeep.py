@@ -114,11 +114,9 @@ class Upkeep:
         find = partial(metrics.closed_cells_end, experiment=experiment.id, closed_by=closed_by)
         if (end := await self._service.database.read(find)) is not None:
             # A guardrail needs the cells of a silence, in order to leave it out.
-            end = min(
-                end, *(start for start, _ in await self._service.silences.in_doubt(experiment))
-            )
+            keep = await self._service.silences.in_doubt(experiment)
             await self._service.writer.run(
-                partial(metrics.forget_cells, experiment=experiment.id, end=end)
+                partial(metrics.forget_cells, experiment=experiment.id, end=end, keep=keep)
             )
 
     async def _prune_decisions(self, experiment: Experiment, before: int) -> None:

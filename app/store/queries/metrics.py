@@ -133,8 +133,7 @@ def read_within(
     """The cells of the periods that start in these stretches, added up by (metric, arm)."""
     c, cells = metric_cells.c, np.zeros((metrics, arms, 3))
     query = select(c.metric, c.arm, func.sum(c.impressions), func.sum(c.hits), func.sum(c.total))
-    within = or_(*(c.period.between(*each) for each in stretches))
-    query = query.where(c.experiment == experiment, within, c.arm < arms)
+    query = query.where(c.experiment == experiment, _within(stretches), c.arm < arms)
     for metric, arm, impressions, hits, total in session.execute(query.group_by(c.metric, c.arm)):
         cells[:metric, arm, IMPRESSIONS] += float(impressions)
         if metric <= metrics:
@@ -149,9 +148,13 @@ def closed_cells_end(session: Session, experiment: int, closed_by: int) -> int |
     return end if session.execute(old).first() else None
 
 
-def forget_cells(session: Session, experiment: int, end: int) -> None:
-    session.execute(metric_cells.delete().where(*_before(experiment, end)))
+def forget_cells(session: Session, experiment: int, end: int, keep: Stretches) -> None:
+    session.execute(metric_cells.delete().where(*_before(experiment, end), ~_within(keep)))
 
 
 def _before(experiment: int, end: int) -> list[ColumnElement[bool]]:
     return [metric_cells.c.experiment == experiment, metric_cells.c.period < end]
+
+
+def _within(stretches: Stretches) -> ColumnElement[bool]:
+    return or_(*(metric_cells.c.period.between(*each) for each in stretches))
