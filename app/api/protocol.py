@@ -43,17 +43,18 @@ class JoiningTransport:
         self._held = b""
 
     def write(self, data: bytes) -> None:
+        if not self._held and data.startswith(FINAL_STATUSES):
+            self._held = data
+            return
         if len(data) > JOINED_BYTES:
             self.flush()
-        is_head = not self._held and data[:10] in FINAL_STATUSES
-        self._held += data
-        if not is_head:
-            self.flush()
-
-    def flush(self) -> None:
-        data, self._held = self._held, b""
+        data, self._held = self._held + data, b""
         if data and not self.is_closing():
             self._transport.write(data)
+
+    def flush(self) -> None:
+        if self._held:
+            self.write(b"")
 
     def close(self) -> None:
         self.flush()
@@ -61,6 +62,8 @@ class JoiningTransport:
 
 
 class Protocol(HttpToolsProtocol):
+    """What runs for every request names the base class, since `super()` takes twice as long."""
+
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
         self._socket, self._joining = transport, JoiningTransport(transport)
@@ -74,7 +77,6 @@ class Protocol(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
-        self._unset_keepalive_if_required()  # after an error, uvicorn leaves that timer running
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
@@ -85,13 +87,13 @@ class Protocol(HttpToolsProtocol):
             room = HEAD_BYTES - self._head_bytes
             part, data = data[:room], data[room:]
             self._head_bytes += len(part)
-            super().data_received(part)
+            HttpToolsProtocol.data_received(self, part)
             if self._head_bytes == HEAD_BYTES or len(self.headers) > MOST_HEADERS:
                 self._refuse_head()
 
     def on_message_begin(self) -> None:
         self._unfinished = True
-        super().on_message_begin()
+        HttpToolsProtocol.on_message_begin(self)
 
     def on_headers_complete(self) -> None:
         self._head_bytes = 0
@@ -101,7 +103,7 @@ class Protocol(HttpToolsProtocol):
             self._refused = True
             self._socket.abort()
         if not self._refused:
-            super().on_headers_complete()
+            HttpToolsProtocol.on_headers_complete(self)
 
     def on_body(self, body: bytes) -> None:
         self._head_bytes = 0
@@ -109,16 +111,20 @@ class Protocol(HttpToolsProtocol):
         if self._body_bytes >= PROGRESS_BYTES:
             self._body_bytes, self._waiting_since = 0, self.loop.time()
         if not self._refused:
-            super().on_body(body)
+            HttpToolsProtocol.on_body(self, body)
 
     def on_message_complete(self) -> None:
         if not self._refused:
             self._unfinished = False
-            super().on_message_complete()
+            HttpToolsProtocol.on_message_complete(self)
 
     def on_response_complete(self) -> None:
         self._joining.flush()
-        super().on_response_complete()
+        if self.pipeline:
+            super().on_response_complete()
+        else:  # uvicorn would also set a timer, for every request, which `_check_progress` replaces
+            self.server_state.total_requests += 1
+            self.flow.resume_reading()
 
     def resume_writing(self) -> None:
         self._waiting_since = self.loop.time()
@@ -153,7 +159,7 @@ class Protocol(HttpToolsProtocol):
         elif self._unfinished and waited > STALL_SECONDS:
             _warn_once_a_minute("Closing connections whose requests do not arrive")
             self._socket.abort()
-        elif waited > self.timeout_keep_alive + STALL_SECONDS:  # it has stopped reading
+        elif waited > self.timeout_keep_alive + STALL_SECONDS:  # it is idle, or has stopped reading
             self._socket.abort()
 
     def _make_room(self) -> None:

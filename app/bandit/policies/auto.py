@@ -20,11 +20,12 @@ from .base import Policy
 LEAST_SCATTER, MOST_SCATTER = 0.15, 0.24  # for a few arms, and for nine or more
 PERIOD_SCATTER = 0.5
 # The lowest 31% of an arm's draws get no optimism, so optimism alone never wins all the traffic.
-NO_OPTIMISM_BELOW = np.array(-0.5)  # a plain float would be converted at every draw
+NO_OPTIMISM_BELOW = -0.5
 # An experiment is taken to run as long again, and on top of that for this many times the prior's
 # sample size per arm, but no more than so many decisions.
 HORIZON_PRIORS = 60
 HORIZON_DECISIONS = 20_000
+MOST_AHEAD = 400  # random numbers that are drawn before they are needed
 
 
 class Auto(Policy):
@@ -44,7 +45,7 @@ class Auto(Policy):
         # Each arm can count on less of the horizon the more rivals it has.
         horizon = (np.maximum(across(trials), 1) + ahead) / np.sqrt(3 * arms)
         usual = min(max(MOST_SCATTER * (arms / 9) ** 0.5, LEAST_SCATTER), MOST_SCATTER)
-        mean, sd, optimism, scatter, narrowing, self._size = np.reshape(
+        mean, sd, optimism, scatter, self._narrowing, self._size = np.reshape(
             [
                 learned.mean,
                 np.sqrt(learned.noise / size),
@@ -58,28 +59,35 @@ class Auto(Policy):
         self._score, doubt = kind.scores(counts, *kind.in_rewards(counts, mean, sd))
         bonus = optimism * doubt
         # Only differences in optimism matter, and the best-known arm should have none to lose.
-        self._optimism = (bonus - bonus.min(axis=-1, keepdims=True)) * narrowing
-        self._scatter = scatter * doubt * narrowing
+        self._optimism = (bonus - bonus.min(axis=-1, keepdims=True))
+        self._scatter = scatter * doubt
+        self._rng: Rng | None = None
+        self._ahead: list[Floats] = []
+        self._at_once = 1
         # Needed only while some arm has no score.
         self._tries = counts.impressions.copy() if np.isnan(self._score).any() else None
 
     def draw(self, rng: Rng, arms: Arms, context: Context = ()) -> Floats:
-        score, optimism, scatter = self._score, self._optimism, self._scatter
+        if rng is not self._rng or not self._ahead:
+            self._draw_ahead(rng)
+        scores = self._ahead.pop() * self._narrowing
+        scores += self._score
         if not isinstance(arms, slice):  # which stands for them all
-            score, optimism, scatter = score[arms], optimism[arms], scatter[arms]
-        scores: Floats = rng.standard_normal(score.shape)
-        bonus = (scores > NO_OPTIMISM_BELOW) * optimism
-        scores *= scatter
-        scores += score
-        scores += bonus
+            scores = scores[arms]
         return scores if self._tries is None else unobserved_first(scores, self._tries[arms], rng)
+
+    def _draw_ahead(self, rng: Rng) -> None:
+        """NumPy's cost is by the call, so a busy sampler makes the luck of many draws at once."""
+        most = max(MOST_AHEAD // self._score.size, 1)
+        self._at_once = min(2 * self._at_once, most) if rng is self._rng else 1
+        luck = rng.standard_normal((self._at_once, *self._score.shape))
+        self._rng = rng
+        self._ahead = list(luck * self._scatter + (luck > NO_OPTIMISM_BELOW) * self._optimism)
 
     def add_pending(self, arm: ArmIndex, count: int = 1) -> None:
         """A pending decision says nothing of the mean, but will narrow the doubt about it."""
         size = self._size[arm]
         self._size[arm] = grown = size + count
-        narrowing = (size / grown) ** 0.5
-        self._optimism[arm] *= narrowing
-        self._scatter[arm] *= narrowing
+        self._narrowing[arm] *= (size / grown) ** 0.5
         if self._tries is not None:
             self._tries[arm] += count

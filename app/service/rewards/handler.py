@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import cache
 
 from ...monitoring import REWARDS
 from ...quoting import quoted
@@ -11,9 +12,12 @@ from ..access import keyless
 from ..access.keyless import KeylessCaller
 from ..runtime.service import Service
 from ..schemas.calls import RewardCall
-from ..schemas.errors import Problem
+from ..schemas.errors import NotKnownHere, Problem
 from .record import Status, record_rewards
 from .validate import SentReward, ValidReward, validate_reward
+
+
+_counter = cache(REWARDS.labels)
 
 
 async def count_reward(service: Service, call: RewardCall, caller: KeylessCaller | None) -> Status:
@@ -60,7 +64,10 @@ async def follow_click(service: Service, token: str, caller: KeylessCaller | Non
 async def _submit(
     service: Service, validate: Callable[[], ValidReward], caller: KeylessCaller | None
 ) -> Status:
-    reward = await service.find(validate)
+    try:
+        reward = validate()
+    except NotKnownHere:
+        reward = await service.find(validate)
     if caller and caller.automated:
         return "ignored"
     quota, outcome = None, None
@@ -88,5 +95,5 @@ async def _monitored(submitted: Awaitable[Status]) -> Status:
         label = problem.code
         raise
     finally:
-        REWARDS.labels(label).inc()
+        _counter(label).inc()
     return outcome
