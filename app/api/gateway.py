@@ -20,7 +20,7 @@ def _timer(method: str, route: str, status: int) -> Any:
 
 class Gateway:
     def __init__(self, app: FastAPI, endpoints: Iterable[Endpoint], addresses: Addresses) -> None:
-        self.app, self._addresses = app, addresses
+        self.app, self._state, self._addresses = app, app.state, addresses
         self._shortcuts = {(e.method, e.path): e for e in endpoints if e.shortcut}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -28,7 +28,7 @@ class Gateway:
             await self.app(scope, receive, send)
             return
         started = perf_counter()
-        scope["service"], scope["addresses"] = self.app.state.service, self._addresses
+        scope["service"], scope["addresses"] = self._state["service"], self._addresses
         method, route = scope["method"], scope["path"]
         if endpoint := self._shortcuts.get((method, route)):
             status = await endpoint.serve(scope, receive, send)

@@ -59,30 +59,39 @@ class Auto(Policy):
         self._score, doubt = kind.scores(counts, *kind.in_rewards(counts, mean, sd))
         bonus = optimism * doubt
         # Only differences in optimism matter, and the best-known arm should have none to lose.
-        self._optimism = (bonus - bonus.min(axis=-1, keepdims=True))
+        self._optimism = bonus - bonus.min(axis=-1, keepdims=True)
         self._scatter = scatter * doubt
         self._rng: Rng | None = None
         self._ahead: list[Floats] = []
-        self._at_once = 1
+        self._at_once, self._most_ahead = 1, MOST_AHEAD // self._score.size
         # Needed only while some arm has no score.
         self._tries = counts.impressions.copy() if np.isnan(self._score).any() else None
 
     def draw(self, rng: Rng, arms: Arms, context: Context = ()) -> Floats:
-        if rng is not self._rng or not self._ahead:
-            self._draw_ahead(rng)
-        scores = self._ahead.pop() * self._narrowing
-        scores += self._score
-        if not isinstance(arms, slice):  # which stands for them all
-            scores = scores[arms]
+        if self._most_ahead < 2:
+            scores = self._luck(rng, 1, arms)[0] * self._narrowing[arms] + self._score[arms]
+        else:
+            if rng is not self._rng or not self._ahead:
+                self._draw_ahead(rng)
+            scores = self._ahead.pop() * self._narrowing
+            scores += self._score
+            if not isinstance(arms, slice):  # which stands for them all
+                scores = scores[arms]
         return scores if self._tries is None else unobserved_first(scores, self._tries[arms], rng)
 
     def _draw_ahead(self, rng: Rng) -> None:
-        """NumPy's cost is by the call, so a busy sampler makes the luck of many draws at once."""
-        most = max(MOST_AHEAD // self._score.size, 1)
-        self._at_once = min(2 * self._at_once, most) if rng is self._rng else 1
-        luck = rng.standard_normal((self._at_once, *self._score.shape))
-        self._rng = rng
-        self._ahead = list(luck * self._scatter + (luck > NO_OPTIMISM_BELOW) * self._optimism)
+        """With few arms NumPy's cost is by the call, so a busy sampler draws for many at once."""
+        self._at_once = min(4 * self._at_once, self._most_ahead) if rng is self._rng else 1
+        self._rng, self._ahead = rng, list(self._luck(rng, self._at_once, slice(None)))
+
+    def _luck(self, rng: Rng, draws: int, arms: Arms) -> Floats:
+        """What each of so many draws adds to the scores, before any narrowing."""
+        scatter = self._scatter[arms]
+        luck: Floats = rng.standard_normal((draws, *scatter.shape))
+        bonus = (luck > NO_OPTIMISM_BELOW) * self._optimism[arms]
+        luck *= scatter
+        luck += bonus
+        return luck
 
     def add_pending(self, arm: ArmIndex, count: int = 1) -> None:
         """A pending decision says nothing of the mean, but will narrow the doubt about it."""

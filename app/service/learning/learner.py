@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from math import inf
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ...bandit.arrays import Counts, Floats
 from ...bandit.choice import Sampler
 from ...bandit.context.sample import Tags
@@ -46,7 +48,7 @@ class Learner:
     __slots__ = (
         *("_counts", "_hits_left", "_impressions_left", "_model", "_pending", "_sampler"),
         *("_left_out", "_tracked", "silences"),
-        *("described", "draws", "fitted", "context_model", "in_use", "policy", "seed"),
+        *("described", "rng", "fitted", "context_model", "in_use", "policy", "seed"),
     )
 
     def __init__(self) -> None:
@@ -54,8 +56,12 @@ class Learner:
         self.fitted = Fitted()
         self.context_model: StoredModel | None = None
         self.seed = secrets.randbits(63) + 1  # the worker seed, so that workers draw differently
-        self.draws = 0
+        self.rng: np.random.Generator | None = None
         self.silences: Sequence[Silence] = ()  # that serving allows for
+
+    def start_generator(self, seed: int) -> np.random.Generator:
+        self.rng = np.random.default_rng([seed, self.seed])
+        return self.rng
 
     def restart(
         self,

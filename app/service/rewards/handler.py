@@ -16,7 +16,6 @@ from ..schemas.errors import NotKnownHere, Problem
 from .record import Status, record_rewards
 from .validate import SentReward, ValidReward, validate_reward
 
-
 _counter = cache(REWARDS.labels)
 
 

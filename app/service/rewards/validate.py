@@ -29,7 +29,9 @@ class SentReward(NamedTuple):
     @classmethod
     def from_call(cls, call: RewardCall) -> Self:
         named = call.decision, call.experiment, call.visitor
-        return cls._make((*named, call.value, call.id, call.at, call.replace, call.metric, 0, False))
+        return cls._make(
+            (*named, call.value, call.id, call.at, call.replace, call.metric, 0, False)
+        )
 
 
 @dataclass(slots=True, eq=False)

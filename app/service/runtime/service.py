@@ -23,7 +23,6 @@ from ..learning.trainer import Trainer
 from ..results.reports import Reports
 from ..schemas.errors import unknown_decision
 from ..select.departures import Departures
-from ..select.draw import Generators
 from ..select.unrecorded import Unrecorded
 from ..watching.changes import Changes
 from ..watching.silences import Silences
@@ -53,7 +52,6 @@ class Service:
         )
         self.watcher = Watcher(database, changes, self.silences, self.reports, clock)
         self.dry_runs = asyncio.Semaphore(2)  # each has a log of its own, and a turn in every group
-        self.generators = Generators()
         self.rate_limits = RateLimits(settings)
         self.one_workbook = asyncio.Lock()  # at a time, since each may take much memory
         self.author: str | None = None  # the name of the key that it acts for

@@ -84,10 +84,10 @@ def pick_now(
     elif experiment.stopped:
         chosen = rank(experiment, learner.sampler(), arms, slots, encoded.values)
     else:
-        seed = call.seed
-        rng = (
-            service.generators.next_of(experiment) if seed is None else np.random.default_rng(seed)
-        )
+        if call.seed is None:
+            rng = learner.rng or learner.start_generator(experiment.config.seed)
+        else:
+            rng = np.random.default_rng(call.seed)
         explore = experiment.config.explore
         chosen, favourite = draw(learner.sampler(), rng, arms, explore, slots, encoded.values)
         if experiment.holdout:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -67,29 +67,6 @@ class Description:
     new_labels: Sequence[NewLabel]
     targeted: bool  # whether either had a say in a choice among arms
     forced: bool  # whether the request left only one arm
-
-
-class Generators:
-    """Gives each request the generator of its own (seed, worker seed, number).
-
-    Philox is counter-based, so setting its state is a seeding, at a fortieth of the usual cost.
-    """
-
-    def __init__(self) -> None:
-        self._bits = np.random.Philox(0)
-        self._generator = np.random.Generator(self._bits)
-        self._key, self._counter = [0, 0], [0, 0, 0, 0]
-        state = {"state": {"key": self._key, "counter": self._counter}, "buffer": [0, 0, 0, 0]}
-        self._state: Any = {**self._bits.state, **state}
-
-    def next_of(self, experiment: Experiment) -> np.random.Generator:
-        """Valid until the next call."""
-        learner = experiment.learner
-        self._key[:] = experiment.config.seed, learner.seed
-        self._counter[2] = learner.draws
-        learner.draws += 1
-        self._bits.state = self._state
-        return self._generator
 
 
 def candidates_for(experiment: Experiment, call: SelectCall, now: int) -> Arms:

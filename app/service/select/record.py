@@ -41,7 +41,7 @@ def record_decisions(transaction: Transaction, picks: list[Pick]) -> list[Record
     results: list[Recorded | None] = []
     rows: dict[tuple[str, ...], list[tuple[Any, ...]]] = defaultdict(list)
     plain, renewed, new_labels = rows[_LOGGED], set(), list[NewLabel]()
-    beside = BesideTheReward()
+    beside, id = BesideTheReward(), transaction.last_id
     for pick in picks:
         experiment, arm, at = pick.experiment, streamed.get(pick, pick.arm), now
         if experiment.id not in alive:
@@ -62,7 +62,7 @@ def record_decisions(transaction: Transaction, picks: list[Pick]) -> list[Record
                     continue
             # Their latest decision, even if the clock went back.
             at, earlier = max(now, latest.at), visitors.earlier_on(pick, arm)
-        id = transaction.last_id = transaction.last_id + 1
+        id += 1
         if visitors and earlier:  # their first decision on this arm stands for them
             row, first = (
                 (experiment.id, id, arm, 0, earlier.period, at),
@@ -94,6 +94,7 @@ def record_decisions(transaction: Transaction, picks: list[Pick]) -> list[Record
             counters.add_impressions(experiment.id, period, arm, 1)
         if visitors:
             visitors.note(pick, Decision(*row))
+    transaction.last_id = id
     decisions.add_decisions(transaction, rows)
     save_lineups(transaction, [pick.lineup for pick in picks if pick.lineup.unsaved])
     save_labels(transaction, (new.label for new in new_labels))

@@ -113,9 +113,10 @@ class CounterUpdate:
             or now - period.start >= LONGEST_PERIOD
         ):
             start, made = (max(now, period.finish + 1), period.made) if period else (now, 0)
+            if period:
+                self._transaction.grown.add(experiment)
             period = Period(start, start, made, made + period_size(made, arms))
             self._found[experiment, NEVER] = self._periods[experiment][start] = period
-            self._transaction.grown.add(experiment)
         period.made += 1
         if now > period.finish:
             period.finish = now
