@@ -46,6 +46,7 @@ async def running(settings: Settings, clock: Clock) -> AsyncIterator[Service]:
     with closing(Database(settings.database)) as database:
         service = Service(settings, clock, database, await database.read(read_secret))
         await service.writer.start()
+        service.watcher.has_started = True
         count = len(service.catalog.listed())
         log.info("Started on %s, with %s experiment%s", database.name, count, "s" * (count != 1))
         tasks = [asyncio.create_task(job) for job in Upkeep(service).jobs()]

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import islice
 from time import monotonic
 
 from ...clock import Clock
@@ -21,6 +22,7 @@ from .winners import Winners
 SORTING_REST, WINNERS_REST, GUARDRAILS_REST, SILENCES_REST = 150, 50, 70, 110
 ROUND_SECONDS = 1.0
 SORTED_AT_ONCE = 50
+LOADED_PER_ROUND = 200
 ROUNDS_PER_GLANCE = 10  # between looks at a busy experiment that is unlikely to have a winner
 
 
@@ -41,17 +43,21 @@ class Watcher:
         self._silent = Agenda(silences.look, clock, SILENCES_REST)
         self._undecided = Agenda(self._winners.announce, clock, WINNERS_REST)
         self._changed: dict[Experiment, None] = {}
+        self._loaded: dict[Experiment, None] = {}
         self._unpromising: dict[Experiment, None] = {}
         self._rounds = 0
+        # Until then it hears of all that is stored, which must not hold up what happens next.
+        self.has_started = False
 
     def note_change(self, experiment: Experiment) -> None:
         """To its counts, its metrics, its arms or its settings."""
         if not experiment.status.conclusion:
-            self._changed[experiment] = None
+            urgent = self.has_started
+            (self._changed if urgent else self._loaded)[experiment] = None
             if experiment.is_guarded:
-                self._guarded.add(experiment)
+                self._guarded.add(experiment, urgent)
             if may_have_news(experiment):
-                self._silent.add(experiment)
+                self._silent.add(experiment, urgent)
 
     def note_edit(self, experiment: Experiment) -> None:
         if experiment.status.conclusion:
@@ -65,8 +71,8 @@ class Watcher:
     def forget(self, experiment: Experiment) -> None:
         for agenda in (self._ending, self._guarded, self._silent, self._undecided):
             agenda.drop(experiment)
-        self._changed.pop(experiment, None)
-        self._unpromising.pop(experiment, None)
+        for waiting in (self._changed, self._loaded, self._unpromising):
+            waiting.pop(experiment, None)
 
     async def catch_up(self, experiment: Experiment) -> None:
         """So that nobody reads of an experiment that is running past its end."""
@@ -93,11 +99,13 @@ class Watcher:
 
     async def sort_changes(self) -> None:
         """With thousands of busy experiments, only the promising ones can be looked at in time."""
-        changed, self._changed = list(self._changed), {}
+        fresh, self._changed = self._changed, {}
+        changed = [*fresh, *islice(self._loaded, LOADED_PER_ROUND)]
         for i in range(0, len(changed), SORTED_AT_ONCE):
             started = monotonic()
             for experiment in changed[i : i + SORTED_AT_ONCE]:
-                self._sort(experiment)
+                self._loaded.pop(experiment, None)
+                self._sort(experiment, urgent=experiment in fresh)
             await asyncio.sleep(SORTING_REST * (monotonic() - started))
         self._rounds += 1
         if self._rounds % ROUNDS_PER_GLANCE == 0:
@@ -105,12 +113,12 @@ class Watcher:
                 self._undecided.add(experiment, urgent=False)
             self._unpromising.clear()
 
-    def _sort(self, experiment: Experiment) -> None:
+    def _sort(self, experiment: Experiment, urgent: bool) -> None:
         if experiment.status.conclusion or len(experiment.arms) < 2:
             return
         if not experiment.counts.hits.any():
             return
         if self._winners.may_have_news(experiment):
-            self._undecided.add(experiment)
+            self._undecided.add(experiment, urgent)
         else:
             self._unpromising[experiment] = None

@@ -1,7 +1,10 @@
+import asyncio
 import time
+from threading import Event
 
 import pytest
 
+from highdraw.service.watching.guardrails import Guardrails
 from tests.support.api import eventually, ok
 from tests.support.storage import held_lock
 from tests.support.traffic import activity, change, click
@@ -75,3 +78,27 @@ def test_a_wait_for_storage_does_not_put_the_guardrails_to_sleep(worker, api, cl
     for choice in api.select_many(30, eligible=["b"]):
         api.reward(choice, metric="open")
     eventually(lambda: states(api)["b"] == "paused")
+
+
+def test_after_a_restart_a_new_breach_goes_before_the_stored_experiments(start_worker, monkeypatch):
+    worker = start_worker()
+    for name in "1234":
+        worker.api.create(name, metrics={"refund": {"max": 0.03}})
+        worker.api.select(name)
+    worker.api.create(metrics={"refund": {"max": 0.03}}, exposure="view")  # with no counts, so last
+    choices, looked, resume = worker.api.select_many(20, eligible=["a"]), [], Event()
+    worker.stop()
+
+    async def enforce(self, experiment, enforce=Guardrails.enforce):
+        looked.append(experiment.name)
+        await asyncio.to_thread(resume.wait, 20)
+        return await enforce(self, experiment)
+
+    monkeypatch.setattr(Guardrails, "enforce", enforce)
+    worker.start()
+    eventually(lambda: looked)
+    for choice in choices:
+        worker.api.reward(choice, metric="refund")
+    resume.set()
+    eventually(lambda: states(worker.api)["a"] == "paused")
+    assert looked[1] == "ads"
