@@ -114,7 +114,8 @@ class Learner:
 
     def leave_out(self, cells: Floats) -> None:
         """By tracked arm: what the counts hold of stretches whose rewards were lost."""
-        self._left_out, self._sampler = cells, None
+        if self._left_out is None or (self._left_out != cells).any():
+            self._left_out, self._sampler = cells, None
 
     def install(self, fitted: Fitted) -> None:
         self.fitted, self._sampler, self.in_use = fitted, None, True
