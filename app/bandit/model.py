@@ -106,9 +106,9 @@ class Kind(ABC):
     observed_fields: ClassVar[tuple[str, ...]] = ("value",)  # that an observation must give
 
     @property
+    @abstractmethod
     def ceiling(self) -> float | None:
-        """The most that a decision can earn, where one with no reward earns 0."""
-        return self.click_value
+        """The most that a decision can earn where no reward means 0, and otherwise None."""
 
     @classmethod
     def settings(cls) -> dict[str, Setting]:

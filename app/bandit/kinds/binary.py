@@ -24,6 +24,7 @@ class Binary(RateKind):
         style="%",
     )
     click_value = 1.0
+    ceiling = 1.0
     observed_fields = ("impressions", "successes")
 
     def checked(self, value: float | None) -> float:

@@ -63,6 +63,7 @@ class Gaussian(Kind):
 
     name = "gaussian"
     family = GAUSSIAN
+    ceiling = None
     words = Words(
         goal="A score",
         hint="Any number, such as a rating. Higher is better.",
