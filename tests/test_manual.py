@@ -10,10 +10,10 @@ from highdraw.service.schemas.errors import STATUSES
 from highdraw.settings import Settings
 from tests.support.api import ok
 from tests.support.commands import assert_adds_up, settings_of, traffic, wait_for_more
-from tests.support.docs import ROOT, blocks, run_shell
+from tests.support.docs import ROOT, blocks, run_page, run_shell
 from tests.support.postgres import programs
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 
 
@@ -23,9 +23,9 @@ def test_every_setting_is_documented_and_no_other():
 
 
 def test_every_command_option_and_endpoint_is_documented():
-    wanted = [f"`highdraw {name}" for name in main.commands] + [
-        re.sub(r":\w+", "", e.path) for e in ENDPOINTS
-    ]
+    public = [e for e in ENDPOINTS if e._documentation.get("include_in_schema", True)]
+    wanted = [f"`highdraw {name}" for name in main.commands]
+    wanted += [re.sub(r":\w+", "", endpoint.path) for endpoint in public]
     for command in main.commands.values():
         wanted += [p.opts[0] for p in command.params if p.opts[0].startswith("--")]
     assert [words for words in wanted if words not in MANUAL] == []
@@ -38,8 +38,9 @@ def test_every_error_code_is_documented_with_its_status():
 
 
 def test_every_page_is_listed_and_every_link_leads_somewhere():
-    assert [page for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
-    for page in PAGES:
+    readme = PAGES[0].read_text()
+    assert [page for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
+    for page in [*PAGES, ROOT / "CHANGELOG.md"]:
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / file if file else page
             assert target.exists(), (page.name, file)
@@ -49,28 +50,18 @@ def test_every_page_is_listed_and_every_link_leads_somewhere():
                 assert anchor in slugs, (page.name, file, anchor)
 
 
-def test_the_readme_and_the_api_page_run(start_server):
+def test_the_readme_and_the_pages_on_the_api_and_teams_run(start_server):
     server = start_server()
-    for page in ("README.md", "docs/api.md"):
-        run_shell("".join(blocks(page, "sh")), server)
+    for page in ("README.md", "docs/api.md", "docs/teams.md"):
+        run_page(page, server)
     assert [server.api.total("successes", name) for name in ("hello", "banner")] == [1, 0]
     run_shell(*blocks("docs/operations.md", "sh", "The admin key"), server)
     assert f"Bearer {server.key}" != server.api.headers["authorization"]
 
 
-def test_the_pages_on_holdouts_metrics_endings_and_teams_run(start_server):
-    server = start_server()
-    here = f'highdraw() {{ command highdraw "$@" --url {server.url}; }}\n'
-    for page in ("holdout", "metrics", "endings", "teams"):
-        run_shell(here + "".join(blocks(f"docs/{page}.md", "sh")), server)
-    [prompts] = blocks("docs/metrics.md", "python")
-    assert run_shell(f"python - <<'END'\n{prompts}END", server) == "polite\n"
-    assert server.api.arms("prompts")["thorough"]["paused_by"] == "cost"
-
-
 def test_the_context_page_runs(start_server):
     server = start_server()
-    run_shell("".join(blocks("docs/context.md", "sh")), server)
+    run_page("docs/context.md", server)
     assert server.api.total("successes", "offer") == 940
 
 

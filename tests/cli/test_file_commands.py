@@ -13,8 +13,6 @@ from click.testing import CliRunner
 from highdraw.cli import main
 from highdraw.lab.server import temporary_server
 from tests.support.api import Api, eventually, ok
-from tests.support.commands import assert_adds_up, settings_of
-from tests.support.docs import blocks, run_shell
 from tests.support.traffic import change, click, differing_tastes
 from tests.support.uploads import lines, tokens
 
@@ -55,21 +53,6 @@ def create(server, name):
 @pytest.fixture
 def file(tmp_path):
     return tmp_path / "list.csv"
-
-
-def test_the_recipes_run(server):
-    here = f'highdraw() {{ command highdraw "$@" --url {server.url}; }}\n'
-    run_shell(here + "".join(blocks("docs/uploads.md", "sh")), server)
-    total = server.api.total
-    assert (total("purchases", "prices"), total("revenue", "prices")) == (1, 254.5)
-    assert (total("impressions", "subjects"), total("successes", "subjects")) == (4000, 200)
-    assert (total("impressions", "banners"), total("successes", "banners")) == (42_300, 584)
-    read = server.data_dir.parent.joinpath
-    mailed = [row for n in "12" for row in read(f"wave{n}.csv").read_text().splitlines()[1:]]
-    listed = read("list.csv").read_text().splitlines()[1:]
-    assert [row.rsplit(",", 3)[0] for row in mailed] == listed
-    assert len(read("decisions.csv").read_text().splitlines()) == 4001
-    assert_adds_up(settings_of(server))
 
 
 def test_upload_lists_rejected_rows_and_fails(highdraw, server, create, name, file):

@@ -1,76 +1,58 @@
-"""The examples of docs/web-pages.md, run as they stand."""
+"""The manual's examples for web pages, run as they stand."""
 
-import json
-import os
 import re
-import shutil
-import subprocess
-
-import pytest
 
 from highdraw.settings import Settings
 from scripts.build_script import OLDEST
-from tests.support.docs import ROOT, blocks
+from tests.support.docs import ROOT, blocks, run_shell
 
 PAGE = (ROOT / "docs" / "web-pages.md").read_text(encoding="utf-8")
 
 
-def examples(shop, language):
+def examples(shop, page, language):
     return [
-        code.replace("https://highdraw.example.com", shop.service.url).replace(
-            "https://shop.example.com", shop.site.url
-        )
-        for code in blocks("docs/web-pages.md", language)
+        code.replace("http://127.0.0.1:8000", shop.service.url)
+        .replace("https://highdraw.example.com", shop.service.url)
+        .replace("http://localhost:8080", shop.site.url)
+        for code in blocks(f"docs/{page}.md", language)
     ]
 
 
-def run(shop, command):
-    if not shutil.which("curl"):
-        pytest.skip("curl is not on PATH")
-    environment = {"PATH": os.environ["PATH"], "KEY": shop.service.key}
-    return json.loads(
-        subprocess.run(command, shell=True, env=environment, capture_output=True).stdout
-    )
-
-
-def test_from_an_empty_site_to_learning_ads(shop, tab):
-    create, read = examples(shop, "sh")[:2]
-    first_page, button, leads_on, thanks = examples(shop, "html")
-    [code], [policy] = examples(shop, "js"), examples(shop, "http")
-    shop.name = run(shop, create)["name"]
-    shop.site.pages["/"] = first_page, dict([policy.strip().split(": ", 1)])
+def test_a_banner(shop, tab):
+    create, read, personalise = examples(shop, "guides/banner", "sh")[:3]
+    [page] = examples(shop, "guides/banner", "html")
+    [code], [policy] = (examples(shop, "web-pages", language) for language in ("js", "http"))
+    shop.name = "ads"
+    run_shell(create, shop.service)
+    shop.site.pages["/"] = page, dict([policy.strip().split(": ", 1)])
     tab.open(shop.site.url)
     clicked = tab.page.locator("div").first.get_attribute("data-highdraw-arm")
     tab.page.click("a")
     tab.page.wait_for_url(f"{shop.site.url}/{clicked}s")
     shop.expect(successes={clicked: 1})
-    assert sum(arm["successes"] for arm in run(shop, read)["arms"]) == 1
-
-    tab.open(shop.publish(leads_on))
-    tab.page.click("a")
-    shop.expect(successes=1)
-    tab.open(shop.publish(thanks, "/thanks"))
-    shop.expect(successes=2)
+    run_shell(read + personalise, shop.service)
 
     tab.open(shop.publish(f'<script type="module">{code}</script>'))
     tab.page.click("button")
-    shop.expect(successes=3)
+    shop.expect(successes=2)
 
-    tab.open(shop.publish(button))
+
+def test_a_button(shop, tab):
+    create, read = examples(shop, "guides/button", "sh")
+    button, welcome = examples(shop, "guides/button", "html")
+    shop.name = "sign-up"
+    run_shell(create, shop.service)
+    shop.site.pages.update({"/": (button, {}), "/welcome": (welcome, {})})
+    [words] = tab.open(shop.site.url)
+    arm = tab.page.locator("[data-highdraw]").get_attribute("data-highdraw-arm")
+    payload = shop.api.arms(shop.name)[arm]["payload"]
+    assert words.strip() == (payload["text"] if payload else "Sign up")
     tab.page.click("a.button")
-    shop.expect(successes=4)
-
-
-def test_the_pricing_recipe(shop):
-    create, select, order, refund = examples(shop, "sh")[2:]
-    run(shop, create)
-    choice = run(shop, select)
-    assert run(shop, select) == choice
-    assert [run(shop, order)["status"] for _ in range(2)] == ["counted", "duplicate"]
-    assert shop.api.arms("price")[choice["arm"]]["revenue"] == 78
-    run(shop, refund)
-    arm = shop.api.arms("price")[choice["arm"]]
-    assert (arm["impressions"], arm["revenue"]) == (1, 39)
+    tab.page.wait_for_url(f"{shop.site.url}/sign-up")
+    shop.expect(impressions={arm: 1}, successes=0)
+    tab.open(f"{shop.site.url}/welcome")
+    shop.expect(successes={arm: 1})
+    run_shell(read, shop.service)
 
 
 def test_the_limits_shown_are_the_defaults():
