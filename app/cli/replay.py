@@ -51,7 +51,7 @@ def _seeds(context: click.Context, option: click.Parameter, text: str) -> list[i
     "--stream",
     default="sequential",
     type=click.Choice(["sequential", "per_request"]),
-    help="One generator for a whole run, as in a textbook, or one a request, as in production.",
+    help="One stored generator for a whole run, as in a textbook, or draws as in production.",
 )
 @encoding_option
 @sheet_option
