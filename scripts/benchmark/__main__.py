@@ -21,6 +21,7 @@ PARTS = {
     part.__name__: part
     for part in (
         serving.core,
+        serving.beside,
         serving.lone,
         serving.arms,
         serving.browsers,

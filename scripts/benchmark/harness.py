@@ -166,10 +166,11 @@ class Bench(ExitStack):
     def selects(self, target: Target, name: str = "ads", **options: Any) -> Callable[[], Load]:
         return lambda: self.load(target, "/select", [{"experiment": name}], **options)
 
-    def rewards(self, target: Target, name: str = "ads") -> Callable[[], Load]:
+    def rewards(self, target: Target, name: str = "ads", **fields: str) -> Callable[[], Load]:
         def run() -> Load:
             tokens = target.select([{"experiment": name}] * (40_000 * self.seconds))
-            return self.load(target, "/reward", ({"decision": token} for token in tokens))
+            bodies = ({"decision": token, **fields} for token in tokens)
+            return self.load(target, "/reward", bodies, each_adds="metric" not in fields)
 
         return run
 

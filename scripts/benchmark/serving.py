@@ -31,6 +31,32 @@ def core(bench: Bench) -> None:
     show("p99 of select / yardstick's", f"{ratio:.2f}", " against ".join(p99))
 
 
+def beside(bench: Bench) -> None:
+    """What metrics, a guardrail and a holdout cost."""
+    target = bench.highdraw()
+    target.create("ads")
+    target.create("measured", metrics={"open": {}, "refund": {"max": 1}})
+    target.create("held", holdout={"share": 0.1})
+    for name in ("ads", "measured", "held"):
+        target.warm(name)
+    selects = {
+        "select": "ads",
+        "select, with metrics": "measured",
+        "select, with a holdout": "held",
+    }
+    rewards = {
+        "reward": bench.rewards(target),
+        "reward, for a metric": bench.rewards(target, "measured", metric="refund"),
+        "reward, with a holdout": bench.rewards(target, "held"),
+    }
+    results = bench.alternate(
+        {c: bench.selects(target, name) for c, name in selects.items()} | rewards
+    )
+    for case in results.rounds[0]:
+        if "," in case:
+            results.show(case, case.partition(",")[0])
+
+
 def lone(bench: Bench) -> None:
     target = bench.highdraw()
     target.create("ads")

@@ -1,8 +1,10 @@
 """Every call, page and command once over, on a small experiment and on large ones."""
 
+import random
 import subprocess
 import sys
 from collections.abc import Callable
+from datetime import UTC, datetime
 from functools import partial
 from itertools import count
 from statistics import median
@@ -13,22 +15,46 @@ import httpx
 
 from .harness import Bench, Target
 
-SIZES = {"small": "10 arms", "long": "10M log", "arms": "1,000 arms", "wide": "10,000 arms"}
-PAGES = ["", "/embed", "/files", "/settings", "/arms", "/arms/0"]
+SIZES = {
+    "small": "10 arms",
+    "long": "10M log",
+    "arms": "1,000 arms",
+    "wide": "10,000 arms",
+    "rich": "Everything",
+}
+PAGES = ["", "/embed", "/files", "/settings", "/arms", "/arms/0", "/activity", "/conclude"]
+METRICS = {"open": {}, "refund": {"max": 0.9}, "cost": {"kind": "gaussian"}}
+RICH = {
+    "features": {"device": "category", "age": "number"},
+    "holdout": {"share": 0.1, "arm": "Ad 0"},
+}
 _serial = count()
 
 
+def _visitor() -> dict[str, Any]:
+    context = {"device": random.choice(["phone", "desktop"]), "age": random.randrange(18, 80)}
+    return {"experiment": "rich", "visitor": f"v{random.randrange(200_000)}", "context": context}
+
+
 def _fill(target: Target) -> None:
-    target.create("small")
-    target.create("long", sticky=True)
-    target.create("wide", 10_000)
+    target.create("small", metrics=METRICS)
+    target.create("long", sticky=True, metrics=METRICS)
+    target.create("wide", 10_000, metrics=METRICS)
+    target.create("rich", 10, metrics=METRICS, **RICH)
     payloads = [{"name": f"Ad {i}", "payload": {"text": "Offer " * 170}} for i in range(1000)]
-    target.client.call("POST", "/experiments", json={"name": "arms", "arms": payloads})
+    target.client.call(
+        "POST", "/experiments", json={"name": "arms", "arms": payloads, "metrics": METRICS}
+    )
     for i in range(10_000):
         target.create(f"other-{i}")
-    for name in SIZES:
-        for _ in range(1 if name == "small" else 10):
+    for name, times in {"small": 1, "long": 10, "arms": 10, "wide": 10}.items():
+        for _ in range(times):
             target.warm(name)
+    for _ in range(25):
+        tokens = target.select([_visitor() for _ in range(20_000)])
+        target.click(tokens[::20])
+        target.click(tokens[::7], metric="open")
+        target.click(tokens[::9], metric="cost", value=2)
     target.select([{"experiment": "long", "visitor": f"v{i}"} for i in range(1_000_000)])
     for _ in range(880):
         target.select([{"experiment": "long"}] * 10_000)
@@ -39,11 +65,13 @@ def _calls(target: Target, person: httpx.Client, name: str) -> dict[str, Callabl
         return lambda: target.client.call(method, path, json=body())
 
     home, ask = f"/experiments/{name}", {"experiment": name}
-    tokens = target.select([ask] * 6000)
+    since = datetime.now(UTC).strftime("%FT%TZ")
+    tokens = target.select([ask] * 6100)
     target.client.call(
         "PATCH", f"{home}/arms/Ad 0", json={"url": "https://example.com", "keep_counts": True}
     )
     [link] = target.select([{**ask, "eligible": ["Ad 0"]}])
+    whole = target.client.call("GET", home)
     day = {"arm": "Ad 1", "impressions": 100, "successes": 5}
     calls = {
         "select": call("POST", "/select", lambda: {**ask, "visitor": f"v{next(_serial)}"}),
@@ -52,6 +80,21 @@ def _calls(target: Target, person: httpx.Client, name: str) -> dict[str, Callabl
         "impression": call("POST", "/impression", lambda: {"decision": tokens.pop()}),
         "reward": call("POST", "/reward", lambda: {"decision": tokens.pop()}),
         "click": lambda: person.get(f"/click/{link}", headers={"User-Agent": "Mozilla/5.0"}),
+        "metric": call("POST", "/reward", lambda: {"decision": tokens.pop(), "metric": "refund"}),
+        "10 views": call(
+            "POST",
+            "/impression/batch",
+            lambda: {"requests": [{"decision": tokens.pop()} for _ in range(10)]},
+        ),
+        "sign in": call(
+            "POST",
+            "/select",
+            lambda: {
+                **ask,
+                "visitor": f"w{next(_serial)}",
+                "previous_visitor": f"v{next(_serial)}",
+            },
+        ),
         "1,000 rewards": call(
             "POST",
             "/reward/batch",
@@ -63,8 +106,15 @@ def _calls(target: Target, person: httpx.Client, name: str) -> dict[str, Callabl
         "read": call("GET", home),
         "report": call("GET", f"{home}/report"),
         "history": call("GET", f"{home}/history"),
-        "change": call("PATCH", home, lambda: {"explore": 0}),
-        "change an arm": call("PATCH", f"{home}/arms/Ad 1", lambda: {"state": "active"}),
+        "change": call("PATCH", home, lambda: {"reward_window": 10**6 + next(_serial)}),
+        "put": call("PUT", home, lambda: whole | {"reward_window": 10**6 + next(_serial)}),
+        "activity": call("GET", f"/activity?experiment={name}"),
+        "export of what is new": partial(_download, target, f"{home}/decisions?since={since}"),
+        "change an arm": call(
+            "PATCH",
+            f"{home}/arms/Ad 1",
+            lambda: {"ends_at": f"{3000 + next(_serial) % 5000}-01-01T00:00:00Z"},
+        ),
         "add an arm": call(
             "POST", f"{home}/arms", lambda: {"name": next(_serial), "state": "retired"}
         ),
@@ -73,9 +123,21 @@ def _calls(target: Target, person: httpx.Client, name: str) -> dict[str, Callabl
         del calls["slate of 3"]  # it is sticky
     for page in PAGES:
         calls[f"page {page or '/'}"] = partial(_visit, person, f"/dashboard{home}{page}")
+    if name == "rich":
+        calls["report by a feature"] = call("GET", f"{home}/report?by=device")
+    conclude, reopen = (
+        call("POST", f"{home}/conclude"),
+        call("PATCH", home, lambda: {"state": "running"}),
+    )
     return calls | {
-        "highdraw report": partial(_command, target, "report", name, "--url", target.server.url)
+        "highdraw report": partial(_command, target, "report", name, "--url", target.server.url),
+        "conclude and reopen": lambda: (conclude(), reopen()),
     }
+
+
+def _download(target: Target, path: str) -> None:
+    with target.client.stream("GET", path) as response:
+        response.read()
 
 
 def _visit(person: httpx.Client, path: str) -> None:
@@ -114,12 +176,26 @@ def tour(bench: Bench) -> None:
         print(f"{call:<24}", *(f"{row.get(name, ''):>12}" for name in SIZES))
 
     others: dict[str, Callable[[], Any]] = {"create": lambda: target.create(f"new-{next(_serial)}")}
-    for path in ("/experiments", "/keys", "/healthz", "/readyz", "/openapi.json"):
+    for path in ("/experiments", "/activity", "/keys", "/healthz", "/readyz", "/openapi.json"):
         others[path] = partial(target.client.call, "GET", path)
-    for path in ("/", "/dashboard/new", "/dashboard/keys", "/docs", "/highdraw.js"):
+    for path in (
+        "/",
+        "/dashboard/new",
+        "/dashboard/keys",
+        "/dashboard/activity",
+        "/docs",
+        "/highdraw.js",
+    ):
         others[f"page {path}"] = partial(_visit, person, path)
     others["highdraw --help"] = partial(_command, target, "--help")
-    once = {"highdraw check": target.check}
+    log, url = str(bench.folder() / "log.csv"), target.server.url
+    once: dict[str, Callable[[], Any]] = {
+        "highdraw export, 500,000": partial(
+            _command, target, "export", "rich", "-o", log, "--url", url
+        ),
+        "highdraw evaluate, of it": partial(_command, target, "evaluate", log, "--json"),
+        "highdraw check": target.check,
+    }
     if not bench.postgres:
         once["highdraw backup"] = partial(_command, target, "backup", str(bench.folder() / "copy"))
     once["delete, 10M log"] = partial(target.client.call, "DELETE", "/experiments/long")
