@@ -19,8 +19,7 @@ def mean_in_words(value: float, words: "Words", beside: float | None = None) -> 
 def lift_in_words(lift: Mapping[str, Any], kind: "Kind | type[Kind]", arm: str | None) -> str:
     """From a report's `lift`, and the holdout's arm."""
     words, rival = kind.words, "an even split" if arm is None else arm
-    counts = words.style == "%"
-    adds_up = counts or words.total_field is not None  # scores do not
+    counts, adds_up = words.style == "%", words.adds_up
     scale = lift["impressions"] if adds_up else 1
     gain, low, high = (scale * value for value in (lift["mean"], *lift["interval"]))
 

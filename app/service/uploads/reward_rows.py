@@ -40,7 +40,7 @@ def reward_blocks(
                 chunk,
                 (it[0] if it and value and not it[1].click_value else None for it, value in pairs),
             )
-        else:
+        elif table.unread or not may_lack_value:
             known = dict(filter(None, measured))
             for experiment in {experiment for experiment, _ in known}:
                 _refuse_a_metrics_column(table, chunk, experiment)

@@ -10,16 +10,18 @@ from ..experiments.state import Experiment
 from ..schemas.errors import Problem
 
 RETRY = SECOND
-LONGEST_REST = 15  # seconds, so that one slow look never makes the next notice late
 
 # A look returns the time by which there must be another, even if nothing has changed.
 Look = Callable[[Experiment], Awaitable[int | None]]
 
 
 class Agenda:
-    def __init__(self, look: Look, clock: Clock, rest: float) -> None:
-        """After each look comes a rest of so many times its length."""
-        self._look, self._clock, self._rest = look, clock, rest
+    def __init__(self, look: Look, clock: Clock, rest: float, longest: float = 15) -> None:
+        """After each look comes a rest of so many times its length.
+
+        It is at most `longest` seconds, so that one slow look never makes the next notice late.
+        """
+        self._look, self._clock, self._rest, self._longest = look, clock, rest, longest
         self._urgent: dict[Experiment, None] = {}
         self._others: dict[Experiment, None] = {}
         self._appointments: dict[Experiment, int] = {}
@@ -46,7 +48,7 @@ class Agenda:
             used = process_time()
             await self.look_at(next(iter(waiting)))
             worked = min(monotonic() - started, process_time() - used)  # waiting is no work
-            await asyncio.sleep(min(self._rest * worked, LONGEST_REST))
+            await asyncio.sleep(min(self._rest * worked, self._longest))
 
     async def look_at(self, experiment: Experiment) -> None:
         self.drop(experiment)

@@ -39,7 +39,7 @@ class Watcher:
         self._winners = Winners(reports, changes, self.endings, clock)
         self._ending = Agenda(self.endings.conclude_if_due, clock, rest=1)
         guardrails = Guardrails(database, changes, silences, clock)
-        self._guarded = Agenda(guardrails.enforce, clock, GUARDRAILS_REST)
+        self._guarded = Agenda(guardrails.enforce, clock, GUARDRAILS_REST, longest=2)
         self._silent = Agenda(silences.look, clock, SILENCES_REST)
         self._undecided = Agenda(self._winners.announce, clock, WINNERS_REST)
         self._changed: dict[Experiment, None] = {}
