@@ -72,7 +72,7 @@ class World:
                     now = now[:, now[0] >= self.broken_arms]
                 arms, decisions = now[:2].astype(np.int64)
                 ledger.reward(Hits(0 * arms, arms, decisions, np.ones(len(arms))))
-                delays += (((hour if self.uploads else now[2]) - now[3]) * HOUR).tolist()
+                delays += (((hour + 0.5 if self.uploads else now[2]) - now[3]) * HOUR).tolist()
             history = History(ledger.evidence.periods, silences)
             if history.needs_review and len(delays) >= LEAST_HITS:
                 median, nearly_all = np.quantile(delays, [0.5, 0.95])

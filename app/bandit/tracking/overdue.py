@@ -31,7 +31,7 @@ class Delays(NamedTuple):
     def patience(self, earned_for: int) -> float:
         """After how long a reward is overdue, where they have been coming for so long."""
         # Three days of nightly uploads, which may rest at the weekend.
-        usual = min(6 * self.median, 3 * self.nearly_all)
+        usual = min(7 * self.median, 3.5 * self.nearly_all)
         # No delay can have been seen that is longer than the experiment, as after a first upload.
         if 5 * self.median > earned_for:
             return max(usual, PATIENCE_AT_FIRST)

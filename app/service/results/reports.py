@@ -125,7 +125,7 @@ class _Entry(NamedTuple):
 
 
 class _Latest(NamedTuple):
-    experiment: Experiment
+    experiment: int
     begun: float
     findings: Findings
     finality: Finality
@@ -159,7 +159,7 @@ class Reports:
             model = await self._trainer.current(experiment)
         async with self._one_at_a_time:
             latest = self._latest
-            if not (latest and latest.experiment is experiment and latest.begun > asked):
+            if not (latest and latest.experiment == experiment.id and latest.begun > asked):
                 latest = self._latest = await self._find(experiment, model)
         _, _, findings, finality, served_until = latest
         arms, evidence, summary = findings.tracked
@@ -211,7 +211,7 @@ class Reports:
             entry = self._cache[experiment.id] = await asyncio.to_thread(work_out)
         tracked = Tracked(arms, evidence, entry.summary)
         findings = Findings(tracked, everything.periods, *whole, entry.features, entry.predictions)
-        return _Latest(experiment, begun, findings, finality, served_until)
+        return _Latest(experiment.id, begun, findings, finality, served_until)
 
     async def view(
         self, experiment: Experiment, findings: Findings, unrecorded: dict[str, int]
