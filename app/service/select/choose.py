@@ -92,7 +92,8 @@ def pick_now(
         chosen, favourite = draw(learner.sampler(), rng, arms, explore, slots, encoded.values)
         if experiment.holdout:
             splits = iter(split(experiment, rng, call.visitor, arms, chosen, favourite))
-            if slots and visitor is None:  # one person sees them all, so they are one unit
+            # One person sees all of a slate, so it is one unit of evidence.
+            if slots and visitor is None and experiment.holdout.arm is None:
                 visitor = secrets.randbits(63)
     pending = not reason and experiment.counts_on_select == 1
     # Only the writer needs them later, and a large batch would hold an array for each item.
