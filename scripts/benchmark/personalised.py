@@ -113,7 +113,7 @@ def tastes(bench: Bench) -> None:
 
 
 def _multiply_log(target: Target, times: int) -> None:
-    """Copies are far quicker to make than selects. The stored model goes, so that a fit is due."""
+    """Copies are far quicker to make than selects. They make a fit due."""
     names = ", ".join(f'"{column.name}"' for column in decisions.c)
     copied = names.replace('"id"', "id - ?")
     with closing(sqlite3.connect(target.server.data_dir / "highdraw.db")) as db, db:
@@ -131,14 +131,21 @@ def _multiply_log(target: Target, times: int) -> None:
         }.items():
             changes = ", ".join(f"{name} = {name} * {times}" for name in columns)
             db.execute(f"UPDATE {table} SET {changes}")
-        db.execute("DELETE FROM models")
 
 
 def fits(bench: Bench) -> None:
-    """A fit through the server, on a long log; then a restart, and a second worker."""
+    """A restart and a second worker; then a fit through the server, on long logs."""
     world, target = draw_world(replace(EIGHT, arms=10, decisions=50_000), 0, 0), bench.highdraw()
     visits, server = Visits(target, "ads", world, list(world.visitors)[:8]), target.server
     visits.play()
+    server.stop()
+    server.start()
+    show("first selects after a restart", "", visits.first_served(server))
+    second = Server(server.data_dir.parent)
+    bench.callback(second.stop)
+    second.start()
+    show("first selects on a second worker", "", visits.first_served(second))
+    second.stop()
     for times, size in ((20, "1 million"), (10, "10 million")):
         server.stop()
         _multiply_log(target, times)
@@ -150,10 +157,3 @@ def fits(bench: Bench) -> None:
             seconds, grown = time.perf_counter() - started, target.memory("VmHWM") - at_rest
         detail = f"{grown:.0f} MB; p99 of selects meanwhile {load.result().p99 * 1e3:.0f} ms"
         show(f"a fit and its report, {size} decisions", f"{seconds:.1f} s", detail)
-    server.stop()
-    server.start()
-    show("first selects after a restart", "", visits.first_served(server))
-    second = Server(server.data_dir.parent)
-    bench.callback(second.stop)
-    second.start()
-    show("first selects on a second worker", "", visits.first_served(second))

@@ -16,7 +16,7 @@ Singles = NDArray[np.float32]
 # A fit is due once the decisions, or the rewards, have grown by this share of the last sample.
 GROWTH = 0.07
 FEWEST_DECISIONS, FEWEST_REWARDS = 20, 5
-SURE = 0.95  # the chance that some table matters, above which the model is said to personalise
+LIKELY = 0.8  # the chance that some table matters, above which the model personalises
 
 
 class Effects(NamedTuple):
@@ -58,8 +58,8 @@ class ContextModel:
 
     @property
     def personalises(self) -> bool:
-        """Whether visitors surely differ in taste."""
-        return any(table.chance > SURE for table in self.tables[1:])
+        """Whether visitors are likely to differ in taste."""
+        return any(table.chance > LIKELY for table in self.tables[1:])
 
     def is_due(self, decisions: int, rewards: int) -> bool:
         """Whether to fit again, after so many new decisions and new or corrected rewards."""

@@ -34,7 +34,8 @@ class ContextSampler:
     def __init__(
         self, model: ContextModel, features: Sequence[str], tags: Tags, explores: bool = True
     ) -> None:
-        tables = [_as_explored(table) for table in model.tables]
+        # Acting on a faint taste sends arms to unlike visitors, and then nothing can refute it.
+        tables = [*map(_as_explored, model.tables if model.personalises else model.tables[:1])]
         self._lookup = lookup = Lookup(replace(model, tables=tables), tags)
         self._trials = model.trials[lookup.fitted_arm]
         horizon = (model.trials.sum() + HORIZON) / np.sqrt(3 * len(tags))
@@ -45,7 +46,7 @@ class ContextSampler:
         # Only showing arms side by side settles this doubt, so it is scattered more.
         self._extra_sd = explores * EXTRA_SCATTER * np.sqrt(model.extra_variance[lookup.fitted_arm])
 
-        used = {name: model.encodings[name] for table in model.tables for name in table.cells}
+        used = {name: model.encodings[name] for table in tables for name in table.cells}
         self._encodings = {name: used[name] for name in features if name in used}
         self._gone = {name: used[name].unknown() for name in used if name not in features}
         self._coders = [
@@ -112,10 +113,7 @@ class ContextSampler:
 
 
 def _as_explored(table: Effects) -> Effects:
-    """With each variance weighted by what resolving it is worth.
-
-    A taste counts only as far as it is likely, so that useless features leave plain `auto`'s rule.
-    """
+    """With each variance weighted by what resolving it is worth."""
     weighted = [effects.copy() for effects in table.effects]
     for grouping, (_, variance, _) in enumerate(weighted):
         if table.cells:

@@ -81,3 +81,10 @@ def test_serving_needs_no_scipy():
 def test_without_exploring_the_scores_are_the_predictors(model, odd_visitors):
     sampler = ContextSampler(model, NAMES, [*TAGS, {}], explores=False)
     assert (many(sampler, odd_visitors) == sampler.predict(odd_visitors, 60)[0]).all()
+
+
+def test_all_visitors_are_served_alike_until_a_taste_is_likely(odd_visitors):
+    rng = np.random.default_rng(3)
+    faint = fit(logged(rng, visitors(rng, 400), np.full((400, 4), 0.1)), LOGISTIC, TAGS)
+    assert len(faint.tables) > 1
+    assert not np.ptp(ContextSampler(faint, NAMES, TAGS).predict(odd_visitors, 60), axis=1).any()
