@@ -9,7 +9,7 @@ SERVE |= {"/impression/batch"}
 
 
 def roles_allowed(method, path):
-    if path.startswith("/keys") or method == "DELETE":
+    if path.startswith("/keys") or (method, path) == ("DELETE", "/experiments/{name}"):
         return {"admin"}
     if path in SERVE or path.endswith("/observations"):
         return {"serve", "admin"}

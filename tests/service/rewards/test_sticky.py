@@ -109,8 +109,8 @@ def test_a_visitors_decisions_are_pruned_together(start_worker, api, clock):
 
 
 def test_the_price_whose_customers_come_back_wins(api, clock):
-    api.create(arms=["29", "39"], sticky=True, policy="uniform", reward=REVENUE, seed=1)
-    rng, coming = np.random.default_rng(1), list(range(1500))
+    api.create(arms=["29", "39"], sticky=True, policy="uniform", reward=REVENUE, seed=2)
+    rng, coming = np.random.default_rng(2), list(range(1500))
     for _ in range(12):
         choices = visit(api, coming)
         buyers = [c for c in choices.values() if rng.random() < 0.5]
