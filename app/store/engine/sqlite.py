@@ -48,6 +48,8 @@ class SqliteTransaction(Transaction):
     def set_up(self) -> None:
         self.command("PRAGMA busy_timeout=0")
         self.command("PRAGMA cache_size=-16000")
+        # In pages, and just within WAL_BYTES. Scattered writes share more of a rarer checkpoint.
+        self.command("PRAGMA wal_autocheckpoint=3500")
         # SQLite puts the WAL beside the real file, if the URL names a link.
         file = Path(str(self.connection.engine.url.database)).resolve()
         self._wal = Path(f"{file}-wal")
