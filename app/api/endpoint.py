@@ -53,9 +53,7 @@ class Endpoint:
     ) -> None:
         self.function, self.method, self.path = function, method, path
         self.role, self.keyless, self.status, self.max_body = role, keyless, status, max_body
-        self.shortcut = (
-            shortcut  # whether it bypasses FastAPI, whose router costs more than a select
-        )
+        self.shortcut = shortcut  # past FastAPI, whose router costs more than a select
         hints = get_type_hints(function)
         self._body: type[Spec] | None = hints.get("body")
         self._query: type[Spec] | None = hints.get("query")
@@ -87,7 +85,7 @@ class Endpoint:
         except Exception as error:
             result = problem_response(error)
         headers = [NO_STORE]
-        if self.keyless and (origin := listed_origin(call)):
+        if self.keyless and b"origin" in call.headers and (origin := listed_origin(call)):
             headers.append((b"access-control-allow-origin", origin))
         if isinstance(result, Response):
             result.raw_headers += headers

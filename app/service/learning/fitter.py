@@ -26,6 +26,7 @@ from .trainer import Trainer
 log = logging.getLogger("highdraw")
 
 REST_FACTOR = 20  # refits in the background take about one part in this many of a core
+CLOSE, LONGEST_REST = 0.05, 1.0  # a fit is kept so many seconds, while counts move by no more
 READ_SECONDS = 0.0005  # what reading the periods is taken to add to a fit's cost
 FIRST_FIT_SECONDS = 0.3  # longest that a select waits for a fit, when there is none to use
 CATCH_UP_SECONDS = 1.0  # longest that a batch or an upload waits for fresh ones
@@ -56,6 +57,9 @@ class Fitter:
         for experiment in nlargest(1 + len(self._stale) // 100, self._stale, key=_staleness):
             await asyncio.wait([self._start(experiment)])
             await asyncio.sleep(REST_FACTOR * experiment.learner.fitted.seconds)
+            rested = monotonic() + LONGEST_REST
+            while self._stale == {experiment} and _is_close(experiment) and monotonic() < rested:
+                await asyncio.sleep(LONGEST_REST / 20)
 
     async def provide(self, experiment: Experiment) -> None:
         """Fit an experiment that has no fit, since it was loaded or edited."""
@@ -94,7 +98,8 @@ class Fitter:
 
     async def _fit(self, experiment: Experiment) -> None:
         learner, edits, version = experiment.learner, experiment.edits, experiment.version
-        tracked, hits = experiment.tracked, experiment.counts.hits.sum()
+        tracked, counts = experiment.tracked, experiment.counts
+        seen = Fitted(None, version, counts.hits.sum(), counts.impressions.sum())
         try:
             evidence = await self._period_cache.evidence(experiment, exact=experiment.stopped)
             if edits != experiment.edits or not learner.policy.needs_fit:
@@ -106,7 +111,7 @@ class Fitter:
             if experiment.stopped and experiment.is_targeted:
                 tags, model = experiment.tags, await self._trainer.current(experiment)
                 work = partial(_rank_by_model, evidence, model, tags, tracked)
-            fitted = await asyncio.to_thread(_timed_fit, work, version, hits)
+            fitted = await asyncio.to_thread(_timed_fit, work, seen)
             if edits == experiment.edits:
                 learner.install(fitted)
                 if version != experiment.version:
@@ -118,6 +123,15 @@ class Fitter:
             log.exception("Could not fit %s, which goes on with its last fit", experiment.name)
         finally:
             del self._running[experiment]
+
+
+def _is_close(experiment: Experiment) -> bool:
+    """Whether a new fit would add little to what the sampler works out from the counts."""
+    fitted, counts = experiment.learner.fitted, experiment.counts
+    now, then = (counts.hits.sum(), counts.impressions.sum()), (fitted.hits, fitted.impressions)
+    return fitted.result is not None and all(
+        abs(new - old) <= CLOSE * old for new, old in zip(now, then, strict=True)
+    )
 
 
 def _staleness(experiment: Experiment) -> float:
@@ -133,8 +147,8 @@ def _rank_by_model(
     )
 
 
-def _timed_fit(work: Callable[[], Any], version: int, hits: float) -> Fitted:
+def _timed_fit(work: Callable[[], Any], seen: Fitted) -> Fitted:
     started = thread_time()
     result = work()
     seconds = thread_time() - started + READ_SECONDS
-    return Fitted(result, version, hits, seconds)
+    return seen._replace(result=result, seconds=seconds)

@@ -28,6 +28,7 @@ class Fitted(NamedTuple):
     result: Any = None
     version: int = -1
     hits: float = 0
+    impressions: float = 0
     seconds: float = 0
 
 
