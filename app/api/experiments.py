@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 
 from ..service.experiments import editing, views
 from ..service.experiments.views import ArmView, ExperimentList, ExperimentView
-from ..service.results.reports import HistoryView, Report
+from ..service.results.views import HistoryView, Report
 from ..service.schemas.fields import MIB
 from ..service.schemas.specs import (
     ArmPatch,
@@ -88,15 +88,15 @@ async def change_experiment(
     return views.experiment_view(await editing.change_experiment(call.service, name, body))
 
 
-class Change(TypedDict):
+class PlannedChange(TypedDict):
     kind: str
     text: str
     before: Any
     after: Any
 
 
-class Changes(TypedDict):
-    changes: list[Change]
+class Plan(TypedDict):
+    changes: list[PlannedChange]
 
 
 @endpoints.add(
@@ -105,12 +105,12 @@ class Changes(TypedDict):
     "edit",
     max_body=16 * MIB,
     examples={"Ads": ADS},
-    response_model=ExperimentView | Changes,
+    response_model=ExperimentView | Plan,
     responses={201: {"model": ExperimentView, "description": "Created"}},
 )
 async def put_experiment(
     call: Caller, name: NameInPath, query: Annotated[DryRun, Query()], body: WholeExperiment
-) -> Response | Changes:
+) -> Response | Plan:
     """Create an experiment, or bring it in line with a file.
 
     All of it is applied, or none. Fields and arms that are left out stay as they are.
@@ -118,7 +118,8 @@ async def put_experiment(
     draft = await editing.put_experiment(call.service, name, body, query.dry_run)
     if query.dry_run:
         changes = [
-            Change(kind=e.kind, text=e.text, before=e.before, after=e.after) for e in draft.entries
+            PlannedChange(kind=e.kind, text=e.text, before=e.before, after=e.after)
+            for e in draft.entries
         ]
         return {"changes": changes}
     view = views.experiment_view(editing.saved(call.service, draft))

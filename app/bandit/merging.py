@@ -13,7 +13,7 @@ from .estimation.pending import answered_periods
 from .estimation.period_effects import remove_period_effects
 from .model import Model
 from .periods import EXTRA_TOTAL, INNER_EFFECTS, LOST_TRIALS, Evidence, Periods
-from .tracking.stretches import Stretches, overlapping
+from .tracking.stretches import TimeRanges, overlapping
 
 MOVED = 0.1
 PARTS_AT_ONCE = 48
@@ -33,7 +33,7 @@ def most_periods(arms: int) -> int:
     return max(24, min(48, CELLS_AT_ONCE // arms))
 
 
-def plan_merges(evidence: Evidence, silences: Stretches = ()) -> list[Merge]:
+def plan_merges(evidence: Evidence, silences: TimeRanges = ()) -> list[Merge]:
     """Disjoint merges, oldest first, that leave room to grow. The last period is never merged."""
     periods = evidence.periods
     length, arms, _ = periods.cells.shape[-3:]

@@ -39,7 +39,7 @@ class Win(NamedTuple):
     provisional: bool
 
 
-class Status(NamedTuple):
+class ExperimentStatus(NamedTuple):
     """What Highdraw itself has noted about an experiment."""
 
     stretches: Sequence[Stretch] = ()
@@ -64,7 +64,7 @@ class Status(NamedTuple):
         return to_json_text(noted) if noted else None
 
 
-NO_STATUS = Status()
+NO_STATUS = ExperimentStatus()
 
 
 class ExperimentRow(NamedTuple):
@@ -73,12 +73,12 @@ class ExperimentRow(NamedTuple):
     settings: dict[str, Any]
     created_at: int
     layouts: list[Layout]
-    status: Status
+    status: ExperimentStatus
 
     @classmethod
     def decode(cls, *row: Any) -> Self:
         id, name, settings, created_at, layouts, status = row
-        status = Status.decode(status) if status else NO_STATUS
+        status = ExperimentStatus.decode(status) if status else NO_STATUS
         return cls(id, name, from_json(settings), created_at, from_json(layouts or "[]"), status)
 
     def encode(self) -> dict[str, Any]:

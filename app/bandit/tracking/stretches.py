@@ -10,7 +10,7 @@ from ...clock import NEVER
 from ..arrays import HITS, IMPRESSIONS, Counts, Flags, Floats, Ints, ratio
 from ..periods import Evidence, Periods
 
-Stretches = Sequence[tuple[int, int]]  # the first and the last moment of each
+TimeRanges = Sequence[tuple[int, int]]  # the first and the last moment of each
 
 
 class Silence(NamedTuple):
@@ -26,18 +26,18 @@ class Silence(NamedTuple):
         return self.end < NEVER
 
 
-def touching(starts: Ints, ends: Ints, stretches: Stretches) -> Flags:
+def touching(starts: Ints, ends: Ints, stretches: TimeRanges) -> Flags:
     found = np.zeros(len(starts), dtype=bool)
     for start, end in stretches:
         found |= (starts <= end) & (ends >= start)
     return found
 
 
-def overlapping(periods: Periods, stretches: Stretches) -> Flags:
+def overlapping(periods: Periods, stretches: TimeRanges) -> Flags:
     return touching(periods.starts, periods.ends, stretches)
 
 
-def cells_in(periods: Periods, stretches: Stretches) -> Floats:
+def cells_in(periods: Periods, stretches: TimeRanges) -> Floats:
     """Their sum, by (arm, field)."""
     cells: Floats = periods.cells[overlapping(periods, stretches)].sum(axis=0)
     return cells
@@ -51,7 +51,7 @@ def counts_without(counts: Counts, cells: Floats) -> Counts:
     return Counts(np.maximum(impressions, hits), hits, *moments)
 
 
-def without(evidence: Evidence, stretches: Stretches) -> Evidence:
+def without(evidence: Evidence, stretches: TimeRanges) -> Evidence:
     """Their periods stay in place, but empty."""
     if not stretches:
         return evidence

@@ -9,7 +9,7 @@ from ...bandit.arrays import HITS, IMPRESSIONS, TOTAL, Counts, Floats, Ints
 from ...bandit.merging import PARTS_AT_ONCE, corrections_from_parts, has_moved, plan_merges
 from ...bandit.model import Model
 from ...bandit.periods import LONGEST_PERIOD, Evidence, Periods, period_size
-from ...bandit.tracking.stretches import Stretches
+from ...bandit.tracking.stretches import TimeRanges
 
 
 class Hits(NamedTuple):
@@ -80,7 +80,7 @@ class Ledger:
             self._add_moments(slots, np.array(numbers), mean, scatter)
         counts.hits += self._sum(slots)
 
-    def merge(self, exact: bool = False, silences: Stretches = ()) -> None:
+    def merge(self, exact: bool = False, silences: TimeRanges = ()) -> None:
         """Correct merged periods for late rewards (`exact`ly, for a report), and merge more."""
         hits, then = self._hits_by_period(), self._hits_when_corrected
         for period in np.flatnonzero(abs(hits - then) > 0 if exact else has_moved(hits, then)):

@@ -5,7 +5,7 @@ from typing import Any
 from typing_extensions import TypedDict
 
 from ...clock import to_text
-from ...store.queries.activity import Item, read_items
+from ...store.queries.activity import StoredEntry, read_items
 from ..runtime.service import Service
 from ..schemas.specs import ActivityQuery
 
@@ -23,7 +23,7 @@ class ItemView(TypedDict):
     after: Any
 
 
-def item_view(item: Item) -> ItemView:
+def item_view(item: StoredEntry) -> ItemView:
     kind, experiment, author, text, before, after = item.entry
     return {
         "id": item.id,

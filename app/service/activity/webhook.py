@@ -15,7 +15,7 @@ from pydantic_core import to_json
 
 from ...clock import DAY, SECOND
 from ...store.queries import activity
-from ...store.queries.activity import Item
+from ...store.queries.activity import StoredEntry
 from ..runtime.service import Service
 from .listing import item_view
 
@@ -43,7 +43,7 @@ class Webhook:
             while claimed := await service.writer.run(partial(activity.claim_next, span=CLAIM)):
                 await self._attempt(client, *claimed)
 
-    async def _attempt(self, client: httpx.AsyncClient, item: Item, attempts: int) -> None:
+    async def _attempt(self, client: httpx.AsyncClient, item: StoredEntry, attempts: int) -> None:
         failure = await self._post(client, item)
         if failure and not self._failing:
             log.warning("The webhook failed (%s). Its notices are kept and sent again", failure)
@@ -58,7 +58,7 @@ class Webhook:
             log.error("The webhook has refused item %s of the activity for a week", item.id)
         await run(partial(activity.stop_sending, id=item.id))
 
-    async def _post(self, client: httpx.AsyncClient, item: Item) -> str | None:
+    async def _post(self, client: httpx.AsyncClient, item: StoredEntry) -> str | None:
         """What went wrong, if anything did."""
         body, id, timestamp = to_json(item_view(item)), str(item.id), str(int(time.time()))
         headers = {

@@ -2,7 +2,7 @@
 
 from ...store.engine.session import Session
 from ...store.queries.decisions import Decision
-from ...store.queries.groups import Change, Grouping, add_to_groups
+from ...store.queries.groups import CohortChange, Grouping, add_to_groups
 from ...store.queries.metrics import MetricUpdate
 from .state import Experiment
 
@@ -12,7 +12,7 @@ class BesideTheReward:
 
     def __init__(self) -> None:
         self._metrics = MetricUpdate()
-        self._changes: list[Change] = []
+        self._changes: list[CohortChange] = []
         self._groupings: dict[Experiment, Grouping] = {}
 
     def add_impression(self, experiment: Experiment, decision: Decision, count: int = 1) -> None:
@@ -46,7 +46,7 @@ class BesideTheReward:
             if experiment not in self._groupings:
                 self._groupings[experiment] = experiment.grouping
             unit = self._groupings[experiment], decision.cohort, decision.visitor, decision.at
-            self._changes.append(Change(*unit, impressions, *earned))
+            self._changes.append(CohortChange(*unit, impressions, *earned))
 
     def flush(self, session: Session) -> None:
         self._metrics.flush(session)

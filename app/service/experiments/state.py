@@ -11,7 +11,7 @@ from ...bandit.model import Model
 from ...bandit.policies import POLICIES
 from ...bandit.policies.leader import Leader
 from ...bandit.subset import Subset
-from ...bandit.tracking.stretches import Stretches
+from ...bandit.tracking.stretches import TimeRanges
 from ...clock import NEVER, SECOND
 from ...files.header import fold
 from ...quoting import quoted
@@ -87,7 +87,7 @@ class Experiment:
         return bool(silences) and not (silences[-1].is_over or self.ended)
 
     @property
-    def left_out(self) -> Stretches:
+    def left_out(self) -> TimeRanges:
         """Of the estimates. A missing score is no observation anyway, so it spoils nothing."""
         silences = () if self.kind.ceiling is None else self.status.silences
         return [(each.start, each.end) for each in silences if each.lost]

@@ -8,7 +8,7 @@ from sqlalchemy import Table
 
 from ...bandit.arrays import Floats, Ints
 from ...bandit.context.sample import MOST_ROWS, CandidateSet, Sample, Window
-from ...bandit.tracking.stretches import Stretches, touching
+from ...bandit.tracking.stretches import TimeRanges, touching
 from ...clock import NEVER
 from ...store.engine.database import Database
 from ...store.queries.samples import (
@@ -62,7 +62,7 @@ async def read_sample(
     return await asyncio.to_thread(_joined, pages, arms, experiment.targeting.dictated, left_out)
 
 
-def _joined(pages: list[Page], arms: int, dictated: bool, left_out: Stretches) -> Sample:
+def _joined(pages: list[Page], arms: int, dictated: bool, left_out: TimeRanges) -> Sample:
     def whole(field: str) -> Floats | Ints:
         return np.concatenate([getattr(page, field) for page in pages])
 

@@ -13,7 +13,7 @@ from ...files.columns import CONTEXT
 from ...files.writer import format_cell
 from ...store.contexts import unpack_barred, unpack_contexts
 from ...store.queries import export
-from ...store.queries.export import Logged, Wanted
+from ...store.queries.export import Extent, Logged
 from ...store.queries.groups import is_held
 from ...store.queries.labels import find_labels
 from ...store.queries.lineups import find_lineup
@@ -62,7 +62,7 @@ async def decisions_csv(
 class _Table:
     """Writes each distinct value of a page once, with any quotes, so cells are simply joined."""
 
-    def __init__(self, service: Service, experiment: Experiment, wanted: Wanted) -> None:
+    def __init__(self, service: Service, experiment: Experiment, wanted: Extent) -> None:
         self._service, self._experiment, self._wanted = service, experiment, wanted
         self._features = dict(experiment.config.features)
         self._metrics = list(experiment.config.metrics)

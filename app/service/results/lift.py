@@ -8,7 +8,7 @@ from ...bandit.analysis.lift import estimate_lift
 from ...clock import to_text
 from ...store.engine.database import Database
 from ...store.engine.session import Session
-from ...store.queries.groups import Sums, in_pairs, read_groups
+from ...store.queries.groups import CohortSums, in_pairs, read_groups
 from ..experiments.state import Experiment
 
 MOST_POINTS = 100
@@ -34,7 +34,7 @@ class LiftAt(LiftView):
     at: str
 
 
-def _view(experiment: Experiment, sums: dict[int, Sums]) -> LiftView | None:
+def _view(experiment: Experiment, sums: dict[int, CohortSums]) -> LiftView | None:
     if (lift := estimate_lift(experiment.kind, in_pairs(sums))) is None:
         return None
     return {

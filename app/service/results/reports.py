@@ -4,117 +4,39 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
-from itertools import compress
 from time import monotonic
-from typing import Any, Literal, NamedTuple, NotRequired
+from typing import NamedTuple
 
 import numpy as np
 from cachetools import LRUCache
-from typing_extensions import TypedDict
 
 from ...bandit.analysis.finality import Finality
 from ...bandit.analysis.report import Summary, contenders, summarise
 from ...bandit.analysis.winner import wins_on_estimates
-from ...bandit.arrays import HITS, IMPRESSIONS, TOTAL, Floats
+from ...bandit.arrays import Floats
 from ...bandit.context.model import ContextModel
 from ...bandit.context.summary import Estimates, Predictions
 from ...bandit.periods import Evidence
 from ...bandit.tracking.stretches import without
-from ...clock import NEVER, Clock, to_text
+from ...clock import NEVER, Clock
 from ...quoting import quoted
 from ...store.engine.database import Database
 from ...store.queries.labels import find_labels
 from ...store.queries.periods import read_late_cells
-from ...store.rows import Arm
 from ..experiments.state import Experiment
-from ..experiments.views import Tallies, Winner, known
 from ..learning.period_cache import PeriodCache
 from ..learning.trainer import Trainer
 from ..schemas.errors import invalid
-from ..schemas.specs import ArmState
 from .findings import Findings, Tracked
-from .lift import LiftAt, LiftView, current_lift, lift_over_time
-from .metrics import MetricView, metric_views
+from .lift import current_lift, lift_over_time
+from .metrics import metric_views
 from .segments import FeatureGain, Segments, SegmentView, gains, segment_views
-
-__all__ = ["Findings", "HistoryView", "Report", "Reports"]
+from .views import Beside, HistoryView, Report, period_views, report_view
 
 CACHED_ARMS = 50_000
 
 # Brings an experiment's silences up to date, and gives its evidence.
 Review = Callable[[Experiment], Awaitable[Evidence]]
-
-
-class ArmReport(Tallies):
-    """Counts are for life. `interval` holds the mean with a chance of 95%.
-
-    An arm that is not yet `tried` has only its prior's figures.
-    """
-
-    name: str
-    state: ArmState
-    tried: bool
-    mean: float | None
-    sd: float | None
-    interval: tuple[float, float] | None
-    prob_best: float | None
-    expected_loss: float | None
-    metrics: dict[str, MetricView]
-
-
-class RecordedWin(Winner):
-    at: str
-
-
-class Report(TypedDict):
-    """`adjusted` says that lifetime rates would mislead, so means compare like with like.
-
-    `last_winner` is the latest arm to have won, which stays on record whatever has changed since.
-    `warnings` holds `rewards_stopped` while far too few rewards come. `left_out` counts the
-    impressions of such times, which the means do not rest on.
-    """
-
-    experiment: str
-    leader: str | None
-    winner: Winner | None
-    last_winner: RecordedWin | None
-    lift: LiftView | None
-    warnings: list[Literal["rewards_stopped"]]
-    left_out: int
-    adjusted: bool
-    impressions: int
-    unrecorded: dict[str, int]
-    arms: list[ArmReport]
-    features: list[FeatureGain]
-    segments: NotRequired[list[SegmentView]]
-
-
-class ArmInPeriod(Tallies):
-    """`total` is the sum of the rewards."""
-
-    name: str
-    total: float
-
-
-class PeriodView(TypedDict):
-    """Arms that had no traffic in the period are left out."""
-
-    start: str
-    end: str
-    arms: list[ArmInPeriod]
-
-
-class HistoryView(TypedDict):
-    experiment: str
-    periods: list[PeriodView]
-    lift: list[LiftAt]
-
-
-class Beside(NamedTuple):
-    """What a report gives beside the reward's own figures."""
-
-    lift: LiftView | None
-    metrics: dict[str, list[MetricView]]  # by name and tracked arm
 
 
 class _Entry(NamedTuple):
@@ -279,78 +201,9 @@ class Reports:
         async with self._one_view_at_a_time:
             arms = experiment.tracked_arms
             evidence = await self._period_cache.evidence(experiment, exact=False)
-            periods = await asyncio.to_thread(_periods, arms, evidence)
+            periods = await asyncio.to_thread(period_views, arms, evidence)
         return {"experiment": experiment.name, "periods": periods, "lift": lift}
 
 
 def _size(entry: _Entry) -> int:
     return min((len(entry.summary.mean) + 100) * (5 if entry.predictions else 1), CACHED_ARMS)
-
-
-def report_view(
-    experiment: Experiment, findings: Findings, beside: Beside, unrecorded: dict[str, int]
-) -> Report:
-    (tracked, _, summary), model = findings.tracked, findings.model
-    counts = tracked.counts(findings.counts)
-    listed = [experiment.arms[position] for position in tracked.positions.tolist()]
-    tallied = counts.impressions, counts.hits, model.kind.totals(counts)
-    beliefs = summary.mean, summary.sd, summary.low, summary.high
-    rows = np.transpose([*tallied, *beliefs, summary.prob_best, summary.expected_loss]).tolist()
-    arms: list[Any] = [
-        {
-            "name": arm.name,
-            "state": arm.state,
-            "tried": bool(summary.tried[i]),
-            **model.kind.tallies(impressions, hits, total),
-            "mean": known(mean),
-            "sd": known(sd),
-            "interval": None if known(high - low) is None else (low, high),
-            "prob_best": known(best),
-            "expected_loss": known(loss),
-            "metrics": {name: own[i] for name, own in beside.metrics.items()},
-        }
-        for i, (arm, (impressions, hits, total, mean, sd, low, high, best, loss)) in enumerate(
-            zip(listed, rows, strict=True)
-        )
-    ]
-    winner: Winner | None = None
-    if summary.winner is not None:
-        winner = {"arm": arms[summary.winner]["name"], "provisional": bool(summary.provisional)}
-    return {
-        "experiment": experiment.name,
-        "leader": None if summary.leader is None else arms[summary.leader]["name"],
-        "winner": winner,
-        "last_winner": _recorded_win(experiment),
-        "lift": beside.lift,
-        "warnings": ["rewards_stopped"] if experiment.rewards_stopped else [],
-        "left_out": findings.left_out,
-        "adjusted": bool(summary.adjusted),
-        "impressions": int(findings.counts.impressions.sum()),
-        "unrecorded": unrecorded,
-        "arms": list(compress(arms, map(experiment.lists, listed))),
-        "features": findings.features,
-    }
-
-
-def _recorded_win(experiment: Experiment) -> RecordedWin | None:
-    if (win := experiment.status.win) is None:
-        return None
-    name = experiment.arms[win.arm].name
-    return {"arm": name, "provisional": win.provisional, "at": to_text(win.at)}
-
-
-def _periods(tracked: list[Arm], evidence: Evidence) -> list[PeriodView]:
-    kind, periods = evidence.model.kind, evidence.periods
-    views: list[PeriodView] = []
-    for start, end, cells in zip(periods.starts, periods.ends, periods.cells, strict=True):
-        arms: list[Any] = [
-            {
-                "name": arm.name,
-                **kind.tallies(cell[IMPRESSIONS], cell[HITS], cell[TOTAL]),
-                "total": cell[TOTAL],
-            }
-            for arm, cell in zip(tracked, cells.tolist(), strict=True)
-            if cell[IMPRESSIONS]
-        ]
-        views.append({"start": to_text(int(start)), "end": to_text(int(end)), "arms": arms})
-    return views

@@ -13,12 +13,13 @@ from ...store.rows import Conclusion
 from ..experiments.record import Draft
 from ..experiments.state import Experiment
 from ..experiments.views import conclusion_view
-from ..results.reports import Findings, Reports
+from ..results.findings import Findings
+from ..results.reports import Reports
 from ..schemas.errors import Problem
 from . import notices
 from .changes import Changes
 
-Reason = Literal["manual", "ends_at", "winner"]
+Cause = Literal["manual", "ends_at", "winner"]
 
 
 class Endings:
@@ -36,7 +37,7 @@ class Endings:
     async def conclude(
         self,
         experiment: Experiment,
-        reason: Reason,
+        reason: Cause,
         arm: str | None = None,
         author: str | None = None,
     ) -> None:

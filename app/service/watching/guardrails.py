@@ -8,13 +8,13 @@ import numpy as np
 from ...bandit.analysis.betting import ERROR
 from ...bandit.analysis.limits import ABOVE, BELOW, surely_past
 from ...bandit.arrays import HITS, IMPRESSIONS, TOTAL
-from ...bandit.tracking.stretches import Stretches
+from ...bandit.tracking.stretches import TimeRanges
 from ...clock import NEVER, Clock
 from ...store.engine.database import Database
 from ...store.engine.session import Session
 from ...store.queries import definitions
 from ...store.queries.metrics import first_open_period, read_metrics, read_within
-from ...store.rows import Arm, Status
+from ...store.rows import Arm, ExperimentStatus
 from ..experiments.metrics import Measure, measures_of
 from ..experiments.record import Draft
 from ..experiments.state import Experiment
@@ -46,7 +46,7 @@ class Guardrails:
         arms, measures, now = list(experiment.arms), experiment.measures, self._clock()
         judge = partial(_judge, experiment.id, arms, measures[1:], now - experiment.window)
 
-        async def find(in_doubt: Stretches) -> tuple[list[Breach], int | None]:
+        async def find(in_doubt: TimeRanges) -> tuple[list[Breach], int | None]:
             found, open_until = await self._database.read(partial(judge, in_doubt))
             status = experiment.status
             return [
@@ -67,7 +67,7 @@ def _judge(
     arms: list[Arm],
     metrics: list[Measure],
     closed_by: int,
-    in_doubt: Stretches,
+    in_doubt: TimeRanges,
     session: Session,
 ) -> tuple[list[Breach], int | None]:
     """Worst first. Also when the earliest period with open windows finished."""
@@ -97,7 +97,7 @@ def _judge(
     return sorted(breaches, key=lambda breach: -breach.size), period[1] if period else None
 
 
-def _is_watched(arm: Arm, metric: Measure, status: Status) -> bool:
+def _is_watched(arm: Arm, metric: Measure, status: ExperimentStatus) -> bool:
     """One that someone has resumed is left alone until the guardrail changes."""
     paused_at = (arm.guardrails or {}).get(metric.name or "", -1)
     return arm.state == "active" and paused_at < status.guardrails_set.get(metric.name or "", 0)

@@ -6,7 +6,7 @@ from functools import partial
 
 from ...bandit.periods import Evidence
 from ...bandit.tracking.silences import History
-from ...bandit.tracking.stretches import Silence, Stretches, cells_in
+from ...bandit.tracking.stretches import Silence, TimeRanges, cells_in
 from ...clock import NEVER
 from ...store.engine.database import Database
 from ...store.engine.session import Session, StorageError
@@ -55,7 +55,7 @@ class Silences:
     async def look(self, experiment: Experiment) -> None:
         await self.review(experiment, exact=False)
 
-    async def in_doubt(self, experiment: Experiment) -> Stretches:
+    async def in_doubt(self, experiment: Experiment) -> TimeRanges:
         """Its silences, and the latest decisions if they may turn out to be one."""
         periods = (await self.review(experiment, exact=False)).periods
         silences = experiment.status.silences

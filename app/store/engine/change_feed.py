@@ -11,7 +11,15 @@ from pydantic_core import from_json
 from sqlalchemy import Select, Subquery, Table, select
 
 from .. import tables
-from ..rows import ARM_COLUMNS, COUNTER_COLUMNS, Arm, CounterRow, ExperimentRow, KeyRow, Status
+from ..rows import (
+    ARM_COLUMNS,
+    COUNTER_COLUMNS,
+    Arm,
+    CounterRow,
+    ExperimentRow,
+    ExperimentStatus,
+    KeyRow,
+)
 from .session import Rows, Session
 from .statements import Statement, lookup, matching
 from .transaction import REMEMBERED
@@ -98,7 +106,7 @@ def read_updates(session: Session, since: int, revision: int, edited: int) -> Up
 
 def _everything(session: Session, revision: int) -> Updates:
     rows = session.execute(select(*tables.experiments.c["id", "status"])).all()
-    concluded = {id for id, status in rows if status and Status.decode(status).conclusion}
+    concluded = {id for id, status in rows if status and ExperimentStatus.decode(status).conclusion}
     others = [(id,) for id, _ in rows if id not in concluded]
     updates = _decoded(revision, *(session.fetch(each, others) for each in _OF_EXPERIMENTS))
     return updates._replace(packed=read_packed(session, sorted(concluded)))

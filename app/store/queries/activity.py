@@ -24,7 +24,7 @@ class Entry(NamedTuple):
     after: Any = None
 
 
-class Item(NamedTuple):
+class StoredEntry(NamedTuple):
     id: int
     at: int
     entry: Entry
@@ -59,14 +59,14 @@ def rewrite_entry(transaction: Transaction, id: int, entry: Entry) -> None:
 
 def read_items(
     session: Session, before: int, limit: int, subject: str | None, prefix: str | None
-) -> list[Item]:
+) -> list[StoredEntry]:
     """Newest first, from those with ids below `before`."""
     query = _ITEMS.where(activity.c.id < before).order_by(activity.c.id.desc()).limit(limit)
     if subject is not None:
         query = query.where(activity.c.subject == subject)
     elif prefix is not None:  # LIKE would ignore the case on SQLite
         query = query.where(func.substr(activity.c.subject, 1, len(prefix)) == prefix)
-    return [Item.decode(*row) for row in session.execute(query)]
+    return [StoredEntry.decode(*row) for row in session.execute(query)]
 
 
 def has_items_before(session: Session, time: int) -> bool:
@@ -93,13 +93,13 @@ def next_due(session: Session, now: int) -> tuple[int, int] | None:
     return session.execute(query.order_by(outbox.c.due_at, outbox.c.id).limit(1)).first()
 
 
-def claim_next(transaction: Transaction, span: int) -> tuple[Item, int] | None:
+def claim_next(transaction: Transaction, span: int) -> tuple[StoredEntry, int] | None:
     """The `next_due` item and its attempts. For `span`, no other worker will send it."""
     if (due := next_due(transaction, transaction.now)) is None:
         return None
     id, attempts = due
     postpone(transaction, id, attempts + 1, span)
-    return Item.decode(*transaction.execute(_ITEMS.filter_by(id=id)).one()), attempts + 1
+    return StoredEntry.decode(*transaction.execute(_ITEMS.filter_by(id=id)).one()), attempts + 1
 
 
 def postpone(transaction: Transaction, id: int, attempts: int, span: int) -> None:

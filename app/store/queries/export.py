@@ -12,7 +12,7 @@ from ..tables import decisions, measurements
 PAGE_ROWS = 2000
 
 
-class Wanted(NamedTuple):
+class Extent(NamedTuple):
     """The decisions with ids past `after` and up to `last`, made from `since` to before `until`."""
 
     experiment: int
@@ -60,18 +60,18 @@ def _measured(given: Subquery) -> Select[*tuple[Any, ...]]:
     return select(c.decision, c.metric, exact(c.value).label("value")).where(*own)
 
 
-_BOUNDS = [column(name, BigInteger) for name in Wanted._fields]
+_BOUNDS = [column(name, BigInteger) for name in Extent._fields]
 _PAGE = lookup(_BOUNDS, _page, pack=True)
 _MEASURED = lookup(_BOUNDS[:3], _measured, pack=True)
 
 
-def up_to_now(session: Session, experiment: int, since: int | None, until: int | None) -> Wanted:
+def up_to_now(session: Session, experiment: int, since: int | None, until: int | None) -> Extent:
     query = select(func.max(decisions.c.id)).where(decisions.c.experiment == experiment)
     times = -NEVER if since is None else since, NEVER if until is None else until
-    return Wanted(experiment, 0, session.execute(query).scalar() or 0, *times)
+    return Extent(experiment, 0, session.execute(query).scalar() or 0, *times)
 
 
-def first_page(session: Session, wanted: Wanted) -> list[Logged]:
+def first_page(session: Session, wanted: Extent) -> list[Logged]:
     return list(map(Logged._make, sorted(session.fetch_packed(_PAGE, [wanted]))))
 
 
@@ -81,7 +81,7 @@ def measured(session: Session, experiment: int, rows: list[Logged]) -> dict[tupl
     return {(decision, metric): value for decision, metric, value in found}
 
 
-def arms_served(session: Session, wanted: Wanted) -> int:
+def arms_served(session: Session, wanted: Extent) -> int:
     """A number with a bit for each."""
     query = select(decisions.c.arm).where(*_within(*wanted)).distinct()
     return sum(1 << arm for arm in session.execute(query).scalars())

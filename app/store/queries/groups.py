@@ -21,7 +21,7 @@ from ..totals import EXACT
 STEPS_PER_DOUBLING = 5  # in bits: so many rows are kept for each doubling of a holdout's age
 
 Unit = tuple[int, int, float]  # impressions, trials and total reward
-Sums = list[Decimal]  # of impressions, n, y, n n, n y and y y, for trials n and totals y
+CohortSums = list[Decimal]  # of impressions, n, y, n n, n y and y y, for trials n and totals y
 
 _MEMBERS = matching(list(members.primary_key), list(members.c))
 _SAVE_MEMBERS = insert(members, members.c.keys(), replace=["impressions", "hits", "total"])
@@ -84,7 +84,7 @@ def save_members(session: Session, changed: Iterable[Member]) -> None:
     session.write(_SAVE_MEMBERS, list(map(astuple, changed)))
 
 
-class Change(NamedTuple):
+class CohortChange(NamedTuple):
     """An impression is counted or taken back, or what it has earned changes. None is no hit."""
 
     grouping: Grouping
@@ -96,7 +96,7 @@ class Change(NamedTuple):
     after: float | None = None
 
 
-def add_to_groups(session: Session, changes: Sequence[Change]) -> None:
+def add_to_groups(session: Session, changes: Sequence[CohortChange]) -> None:
     if not changes:
         return
     known = find_members(
@@ -126,11 +126,11 @@ def add_to_groups(session: Session, changes: Sequence[Change]) -> None:
     save_members(session, known.values())
 
 
-def _parse(text: str | None) -> Sums:
+def _parse(text: str | None) -> CohortSums:
     return list(map(Decimal, text.split())) if text else [Decimal(0)] * 6
 
 
-def _with_units(sums: Sums, units: Counter[Unit]) -> Sums:
+def _with_units(sums: CohortSums, units: Counter[Unit]) -> CohortSums:
     for (impressions, n, total), times in units.items():
         y = Decimal(repr(total))
         terms: list[int | Decimal] = [impressions, n, y, n * n]
@@ -141,11 +141,11 @@ def _with_units(sums: Sums, units: Counter[Unit]) -> Sums:
 
 def read_groups(
     session: Session, experiment: int, first_stretch: int
-) -> list[tuple[int, dict[int, Sums]]]:
+) -> list[tuple[int, dict[int, CohortSums]]]:
     """For each time in turn, each cohort's sums up to then."""
     rows = sorted(session.fetch_packed(_ALL_SUMS, [(experiment,)]))
     wanted = (row for row in rows if stretch_of(row[1]) >= first_stretch)
-    sums: dict[int, Sums] = {}
+    sums: dict[int, CohortSums] = {}
     steps = []
     for until, added in groupby(wanted, key=lambda row: row[0]):
         for _, cohort, text in added:
@@ -154,7 +154,7 @@ def read_groups(
     return steps
 
 
-def in_pairs(sums: dict[int, Sums]) -> list[tuple[Group, Group]]:
+def in_pairs(sums: dict[int, CohortSums]) -> list[tuple[Group, Group]]:
     """Outside and inside the holdout, for each stretch in which both have a trial."""
     groups = {cohort: _group(*own) for cohort, own in sums.items() if own[1] > 0}
     stretches = sorted(set(map(stretch_of, groups)))

@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Table, func, or_, select
 
 from ...bandit.arrays import HITS, IMPRESSIONS, TOTAL, Counts, Floats
 from ...bandit.model import Kind
-from ...bandit.tracking.stretches import Stretches
+from ...bandit.tracking.stretches import TimeRanges
 from ..engine.session import Session
 from ..engine.statements import insert, matching
 from ..tables import measurements, metric_cells, metric_counters, periods
@@ -128,7 +128,7 @@ def first_open_period(session: Session, experiment: int, since: int) -> tuple[in
 
 
 def read_within(
-    session: Session, experiment: int, stretches: Stretches, metrics: int, arms: int
+    session: Session, experiment: int, stretches: TimeRanges, metrics: int, arms: int
 ) -> Floats:
     """The cells of the periods that start in these stretches, added up by (metric, arm)."""
     c, cells = metric_cells.c, np.zeros((metrics, arms, 3))
@@ -148,7 +148,7 @@ def closed_cells_end(session: Session, experiment: int, closed_by: int) -> int |
     return end if session.execute(old).first() else None
 
 
-def forget_cells(session: Session, experiment: int, end: int, keep: Stretches) -> None:
+def forget_cells(session: Session, experiment: int, end: int, keep: TimeRanges) -> None:
     session.execute(metric_cells.delete().where(*_before(experiment, end), ~_within(keep)))
 
 
@@ -156,5 +156,5 @@ def _before(experiment: int, end: int) -> list[ColumnElement[bool]]:
     return [metric_cells.c.experiment == experiment, metric_cells.c.period < end]
 
 
-def _within(stretches: Stretches) -> ColumnElement[bool]:
+def _within(stretches: TimeRanges) -> ColumnElement[bool]:
     return or_(*(metric_cells.c.period.between(*each) for each in stretches))

@@ -9,7 +9,7 @@ UNKNOWN = "\N{EN DASH}"
 UNITS = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
 
 
-class Measure(NamedTuple):
+class MeanFormat(NamedTuple):
     """Writes an experiment's mean rewards, all with the same number of decimals."""
 
     kind: Kind

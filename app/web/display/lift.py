@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from ...sentences import lift_in_words
 from ...service.experiments.state import Experiment
 from ...service.results.lift import LiftAt
-from .figures import Measure
+from .figures import MeanFormat
 
 
 class Lift(NamedTuple):
@@ -14,7 +14,7 @@ class Lift(NamedTuple):
     chart: dict[str, Any]
 
 
-def describe_lift(experiment: Experiment, points: list[LiftAt], measure: Measure) -> Lift | None:
+def describe_lift(experiment: Experiment, points: list[LiftAt], measure: MeanFormat) -> Lift | None:
     """Rewards that add up are charted as a total, and scores as a difference of averages."""
     if not (points and (holdout := experiment.config.holdout)):
         return None

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 from ...service.experiments.state import Experiment
 from ...service.results.metrics import MetricView
-from .figures import Measure
+from .figures import MeanFormat
 
 
 class MetricColumn(NamedTuple):
     name: str
-    measure: Measure
+    measure: MeanFormat
     min: float | None
     max: float | None
     arms: list[MetricView]  # by position
@@ -27,6 +27,6 @@ def metric_columns(
     for metric, (name, arms) in zip(experiment.measures[1:], views.items(), strict=False):
         ranges = (arm["interval"] for arm in arms if arm["interval"])
         narrowest = min((high - low for low, high in ranges), default=0)
-        measure = Measure.telling_apart(metric.kind, narrowest / 4)
+        measure = MeanFormat.telling_apart(metric.kind, narrowest / 4)
         columns.append(MetricColumn(name, measure, metric.min, metric.max, arms))
     return columns

@@ -7,10 +7,10 @@ import numpy as np
 
 from ...bandit.kinds.amounts import AmountKind
 from ...service.experiments.state import Experiment
-from ...service.results.reports import Findings
+from ...service.results.findings import Findings
 from ...store.rows import Arm
 from .fading import find_fading
-from .figures import Measure
+from .figures import MeanFormat
 from .paging import PAGE_SIZE
 
 CLEAR_LEAD = 0.7  # the chance of being best from which a leader is said to be ahead
@@ -53,7 +53,7 @@ class Readout:
         self.fading = find_fading(evidence, self.summary, tracked)
         self.left_out = findings.left_out
         doubt = 0 if leader is None else self.summary.sd[leader]
-        self.measure = Measure.telling_apart(model.kind, doubt)
+        self.measure = MeanFormat.telling_apart(model.kind, doubt)
 
     @property
     def stage(self) -> Stage:

@@ -8,9 +8,9 @@ from fastapi import Response
 
 from ...service.experiments.state import Experiment
 from ...service.results import details
+from ...service.results.findings import Findings
 from ...service.results.lift import lift_over_time
 from ...service.results.metrics import metric_views
-from ...service.results.reports import Findings
 from ..display import tastes
 from ..display.charts import chart_data, colours
 from ..display.creatives import searchable
