@@ -13,8 +13,9 @@ from cachetools import LRUCache
 from ...bandit.analysis.finality import Finality
 from ...bandit.analysis.report import Summary, contenders, summarise
 from ...bandit.analysis.winner import wins_on_estimates
-from ...bandit.arrays import Floats
+from ...bandit.arrays import Flags, Floats
 from ...bandit.context.model import ContextModel
+from ...bandit.context.sample import Tags
 from ...bandit.context.summary import Estimates, Predictions
 from ...bandit.periods import Evidence
 from ...bandit.tracking.stretches import without
@@ -39,11 +40,20 @@ CACHED_ARMS = 50_000
 Review = Callable[[Experiment], Awaitable[Evidence]]
 
 
+class _Predicted(NamedTuple):
+    """What follows from a contextual model alone, and so outlasts many changes to the counts."""
+
+    model: ContextModel | None
+    basis: object
+    features: list[FeatureGain]
+    predictions: Predictions | None
+    arms: Estimates | None
+
+
 class _Entry(NamedTuple):
     basis: object
     summary: Summary
-    features: list[FeatureGain]
-    predictions: Predictions | None
+    predicted: _Predicted
 
 
 class _Latest(NamedTuple):
@@ -99,7 +109,8 @@ class Reports:
         begun = monotonic()
         now, version, window = self._clock(), experiment.version, experiment.window
         every_until, tags = experiment.served_until(now), experiment.tags if model else []
-        arms, whole = experiment.tracked, (experiment.model, experiment.copy_counts())
+        edits, arms = experiment.edits, experiment.tracked
+        whole = experiment.model, experiment.copy_counts()
         everything, left_out = await self._review(experiment), experiment.left_out
         evidence = without(everything, left_out)
         served_until, finality = arms.take(every_until), Finality(now, window)
@@ -117,22 +128,20 @@ class Reports:
             finality.stage(evidence.periods),
         )
 
-        def work_out() -> _Entry:
-            predictions = Predictions(model, tags) if model else None
-            modelled = (
-                arms.estimates(predictions.arms())
-                if predictions and experiment.is_targeted
-                else None
-            )
-            summary = summarise(evidence, served_until, finality, modelled)
-            features = gains(experiment, predictions, every_until == np.inf)
-            return _Entry(basis, summary, features, predictions)
+        entry, live = self._cache.get(experiment.id), every_until == np.inf
 
-        entry = self._cache.get(experiment.id)
+        def work_out() -> _Entry:
+            known, predicted_from = entry.predicted if entry else None, (edits, live.tobytes())
+            if not (known and known.model is model and known.basis == predicted_from):
+                known = _predict(experiment, model, tags, live, predicted_from)
+            modelled = arms.estimates(known.arms) if known.arms and experiment.is_targeted else None
+            return _Entry(basis, summarise(evidence, served_until, finality, modelled), known)
+
         if entry is None or entry.basis != basis:
             entry = self._cache[experiment.id] = await asyncio.to_thread(work_out)
         tracked = Tracked(arms, evidence, entry.summary)
-        findings = Findings(tracked, everything.periods, *whole, entry.features, entry.predictions)
+        features, predictions = entry.predicted.features, entry.predicted.predictions
+        findings = Findings(tracked, everything.periods, *whole, features, predictions)
         return _Latest(experiment.id, begun, findings, finality, served_until)
 
     async def view(
@@ -205,5 +214,15 @@ class Reports:
         return {"experiment": experiment.name, "periods": periods, "lift": lift}
 
 
+def _predict(
+    experiment: Experiment, model: ContextModel | None, tags: Tags, live: Flags, basis: object
+) -> _Predicted:
+    predictions = Predictions(model, tags) if model else None
+    features = gains(experiment, predictions, live)
+    return _Predicted(
+        model, basis, features, predictions, predictions.arms() if predictions else None
+    )
+
+
 def _size(entry: _Entry) -> int:
-    return min((len(entry.summary.mean) + 100) * (5 if entry.predictions else 1), CACHED_ARMS)
+    return min((len(entry.summary.mean) + 100) * (5 if entry.predicted.model else 1), CACHED_ARMS)

@@ -134,6 +134,7 @@ def _archive_metrics(
     totals = read_metric_totals(transaction, metrics_archived, experiment)
     found = find_measurements(transaction, [(experiment, d.id) for ds in pruned for d in ds])
     for together in pruned:
+        totals[together[0].metrics or 0, together[0].arm].impressions += together[0].seen
         add_measured(totals, kinds, together, found)
     transaction.write(_DELETE_MEASUREMENTS, list(found))
     transaction.write(_SAVE_METRICS, [(experiment, *key, *t.encode()) for key, t in totals.items()])
@@ -149,9 +150,8 @@ def add_measured(
     together: Sequence[Decision],
     found: Mapping[MetricRef, Measurement],
 ) -> None:
-    """Adds a decision, or all of a sticky visitor's on one arm, to totals by metric and arm."""
+    """Adds the hits of a decision, or of a sticky visitor on one arm, by metric and arm."""
     first = together[0]
-    totals[first.metrics or 0, first.arm].impressions += first.seen
     for metric, kind in enumerate(kinds, start=1):
         refs = ((first.experiment, decision.id, metric) for decision in together)
         if own := [found[ref] for ref in refs if ref in found]:

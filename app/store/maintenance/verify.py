@@ -19,6 +19,7 @@ from ..tables import (
     cells,
     counters,
     decisions,
+    measurements,
     metric_counters,
     metrics_archived,
     observations,
@@ -52,8 +53,14 @@ def differences(session: Session) -> Iterator[str]:
 def _sum_of_measurements(session: Session, experiment: int) -> dict[tuple[int, int], Totals]:
     totals = read_metric_totals(session, metrics_archived, experiment)
     kinds = metric_kinds(session, experiment)
-    query = select(decisions.c.id).filter_by(experiment=experiment, first=None)
-    for together in _with_returns(session, experiment, query.where(decisions.c.metrics > 0)):
+    alike = decisions.c.metrics, decisions.c.arm
+    shown = select(*alike, func.count()).filter_by(experiment=experiment, seen=True)
+    for metrics, arm, count in session.execute(shown.where(alike[0] > 0).group_by(*alike)):
+        totals[metrics, arm].impressions += count
+    measured = select(measurements.c.decision).filter_by(experiment=experiment)
+    firsts = select(func.coalesce(decisions.c.first, decisions.c.id)).distinct()
+    firsts = firsts.where(decisions.c.experiment == experiment, decisions.c.id.in_(measured))
+    for together in _with_returns(session, experiment, firsts):
         found = find_measurements(session, [(experiment, d.id) for ds in together for d in ds])
         for own in together:
             add_measured(totals, kinds, own, found)

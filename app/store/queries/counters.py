@@ -87,7 +87,7 @@ class CounterUpdate:
         self._cells, self._late = _no_cells(), _no_cells()
         self._targeting: dict[tuple[int, int], tuple[int, int]] = {}  # by experiment and arm
         self.linked: set[int] = set()  # the loaded experiments that have aliases
-        self._delays: dict[tuple[int, int], int] = defaultdict(int)  # by experiment and band
+        self._hits_by_time: dict[tuple[int, int], int] = defaultdict(int)  # of their decisions
         self._late_since: dict[int, int] = {}
         self._amounts: dict[tuple[int, int], list[tuple[tuple[float, ...], int]]] = defaultdict(
             list
@@ -151,7 +151,7 @@ class CounterUpdate:
 
     def note_delay(self, experiment: int, decided_at: int) -> None:
         """Of a hit that has just arrived, whenever it is said to have happened."""
-        self._delays[experiment, band_of(self._transaction.now - decided_at)] += 1
+        self._hits_by_time[experiment, decided_at] += 1
 
     def note_late(
         self, cell: tuple[int, int, int], at: int, window: int, hits: int, total: float
@@ -193,12 +193,15 @@ class CounterUpdate:
             for experiment, known in self._periods.items()
             for period in known.values()
         ]
+        delays: dict[tuple[int, int], int] = defaultdict(int)
+        for (experiment, at), hits in self._hits_by_time.items():
+            delays[experiment, band_of(transaction.now - at)] += hits
         transaction.write_together(
             (_ADD_COUNTS, [(*key, *total, revision) for key, total in totals.items()]),
             (ADD_CELLS, _rows(whole)),
             (_ADD_PARTS, _rows(of_merged)),
             (_SAVE_PERIODS, spans),
-            (ADD_DELAYS, [(*key, hits) for key, hits in self._delays.items()]),
+            (ADD_DELAYS, [(*key, hits) for key, hits in delays.items()]),
         )
         self._flush_sums()
         self._flush_late()

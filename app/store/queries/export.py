@@ -7,6 +7,7 @@ from sqlalchemy import BigInteger, ColumnElement, Select, Subquery, column, func
 from ...clock import NEVER
 from ..engine.session import Session
 from ..engine.statements import exact, hexadecimal, lookup, scalars
+from ..engine.transaction import CLOCK_BITS
 from ..tables import decisions, measurements
 
 PAGE_ROWS = 2000
@@ -68,7 +69,9 @@ _MEASURED = lookup(_BOUNDS[:3], _measured, pack=True)
 def up_to_now(session: Session, experiment: int, since: int | None, until: int | None) -> Extent:
     query = select(func.max(decisions.c.id)).where(decisions.c.experiment == experiment)
     times = -NEVER if since is None else since, NEVER if until is None else until
-    return Extent(experiment, 0, session.execute(query).scalar() or 0, *times)
+    last = session.execute(query).scalar() or 0
+    # An id is never behind the clock, so those that are too low for `since` need not be read.
+    return Extent(experiment, min(max(since or 0, 0) << CLOCK_BITS, last), last, *times)
 
 
 def first_page(session: Session, wanted: Extent) -> list[Logged]:
