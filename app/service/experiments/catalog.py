@@ -61,7 +61,7 @@ class Catalog:
 
     def with_id(self, id: int) -> Experiment | None:
         found = self.by_id.get(id) or self._unpack(id)
-        return found if found and found.name.startswith(self.prefix) else None
+        return None if found and self.prefix and not found.name.startswith(self.prefix) else found
 
     def listed(self) -> list[Listed]:
         """In no order, and without unpacking any."""

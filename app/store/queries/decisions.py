@@ -29,6 +29,9 @@ class Decision:
     seen: int
     period: int
     at: int
+    visitor: int | None = None
+    cohort: int | None = None
+    metrics: int | None = None
     renewed_at: int | None = None
     rewarded_at: int | None = None
     value: float | None = None
@@ -37,9 +40,6 @@ class Decision:
     first: int | None = None
     left_at: int | None = None
     rewards: int | None = None
-    visitor: int | None = None
-    cohort: int | None = None
-    metrics: int | None = None
 
     @property
     def last_served(self) -> int:
@@ -95,6 +95,14 @@ def _latest(given: Subquery) -> Select[*tuple[Any, ...]]:
     return select(visitor.label("wanted"), bound, *_DECISION).join_from(given, decisions, found)
 
 
+def _untouched(given: Subquery) -> Select[*tuple[Any, ...]]:
+    later = [column.name for column in _DECISION].index("renewed_at")
+    same = and_(decisions.c.experiment == given.c.experiment, decisions.c.id == given.c.id)
+    query = select(*_DECISION[:later]).join_from(given, decisions, same)
+    return query.where(*(column.is_(None) for column in _DECISION[later:]))
+
+
+_UNTOUCHED = lookup(list(decisions.primary_key), _untouched)
 _BY_ID = matching([decisions.c.experiment, decisions.c.id], _DECISION)
 _VISITOR_AT = list(decisions.c["experiment", "visitor", "at"])
 _BY_VISITOR = lookup(_VISITOR_AT, _latest)
@@ -134,8 +142,13 @@ def _adding(more: tuple[str, ...]) -> Statement:
 
 
 def find_decisions(session: Session, refs: Iterable[Ref]) -> dict[Ref, Decision]:
-    found = starmap(Decision, session.fetch(_BY_ID, list(refs)))
-    return {(decision.experiment, decision.id): decision for decision in found}
+    """Most are as they were made, and are read apart to spare the driver their nulls."""
+    wanted = list(refs)
+    found = {row[:2]: Decision(*row) for row in session.fetch(_UNTOUCHED, wanted)}
+    if len(found) < len(wanted):
+        others = session.fetch(_BY_ID, [ref for ref in wanted if ref not in found])
+        found.update((row[:2], Decision(*row)) for row in others)
+    return found
 
 
 def find_latest_decisions(
