@@ -12,12 +12,13 @@ from ..schemas.errors import NotKnownHere, Problem, invalid
 from ..schemas.fields import LARGEST, LONGEST_TEXT
 
 MOST_REMEMBERED = 50_000
+_REMEMBERED = frozenset({str, int})  # not bool or float, since True and 1.0 are keys equal to 1
 
 
 class NewLabel(NamedTuple):
     """A category's value whose text may not be stored yet."""
 
-    spelling: tuple[str, str]  # the feature's salt, and the value as it was sent
+    spelling: tuple[str, str | int]  # the feature's salt, and the value as it was sent
     label: Label
 
 
@@ -27,7 +28,7 @@ class Encoded(NamedTuple):
     new_labels: Sequence[NewLabel]
 
 
-class StoredLabels(dict[tuple[str, str], int]):
+class StoredLabels(dict[tuple[str, str | int], int]):
     """The hashes of values that this worker has lately stored. Forgetting one costs a write."""
 
     def note(self, stored: Sequence[NewLabel]) -> None:
@@ -36,7 +37,7 @@ class StoredLabels(dict[tuple[str, str], int]):
         self.update(
             (spelling, hash)
             for spelling, (_, hash, _) in stored
-            if len(spelling[1]) <= LONGEST_TEXT
+            if len(str(spelling[1])) <= LONGEST_TEXT
         )
 
 
@@ -79,10 +80,10 @@ class Encoder:
                     continue
                 if salt is None:
                     values[slot], numbers[field] = _number(name, value)
-                elif type(value) is str and (hash := stored.get((salt, value))):
+                elif type(value) in _REMEMBERED and (hash := stored.get((salt, value))):
                     values[slot] = hashes[field] = hash
                 elif text := _text(name, value):
-                    spelling = salt, value if type(value) is str else text
+                    spelling = salt, value if type(value) in _REMEMBERED else text
                     values[slot] = hashes[field] = hash = crc32((salt + text).encode()) or 1
                     if spelling not in stored:
                         new_labels.append(NewLabel(spelling, (self._experiment, hash, text)))
