@@ -113,7 +113,8 @@ def _shuffled_orders(
 
 def orders(bench: Bench) -> None:
     target = bench.highdraw()
-    for ids, make_id in {"numbered": str, "random": lambda _: uuid4()}.items():
+    makers: dict[str, Callable[[int], object]] = {"numbered": str, "random": lambda _: uuid4()}
+    for ids, make_id in makers.items():
         plain = _upload(target, _prepare(target, f"plain-{ids}", 200_000))
         short, long = (
             _upload(target, _shuffled_orders(target, f"{ids}-{rows}", rows, make_id))

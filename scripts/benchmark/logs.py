@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from highdraw.lab.evaluation.estimate import Estimate
 from highdraw.lab.evaluation.log import Log
 from highdraw.lab.evaluation.ways import Evaluation
 from highdraw.lab.simulation import personalise
@@ -86,7 +87,8 @@ class Case:
 
 
 def _shares(weights: np.ndarray) -> np.ndarray:
-    return weights / weights.sum(axis=1, keepdims=True)
+    shares: np.ndarray = weights / weights.sum(axis=1, keepdims=True)
+    return shares
 
 
 def _thompson(history: personalise.Log, rng: np.random.Generator, arms: int) -> np.ndarray:
@@ -110,13 +112,14 @@ def judged(evaluation: Evaluation, means: np.ndarray) -> list[tuple[str, bool | 
     ]
     found = []
     for sort, finding, truth in truths:
-        gain = np.nanmean(truth - means[rows, log.arm])
-        found.append((sort, finding.value and _holds(finding.value, np.nanmean(truth))))
+        assert finding
+        gain = float(np.nanmean(truth - means[rows, log.arm]))
+        found.append((sort, finding.value and _holds(finding.value, float(np.nanmean(truth)))))
         found += [("gains", _holds(finding.gain, gain))] if finding.gain else []
     return found
 
 
-def _holds(estimate, truth: float) -> bool:
+def _holds(estimate: Estimate, truth: float) -> bool:
     return bool(estimate.interval[0] - 1e-12 <= truth <= estimate.interval[1] + 1e-12)
 
 

@@ -47,7 +47,7 @@ def distant(bench: Bench) -> None:
         return
     url, port = make_url(bench.postgres), free_port()
     relay = [sys.executable, "-m", "benchmark.distance", port, url.host, url.port or 5432]
-    bench.callback(bench.enter_context(subprocess.Popen(map(str, relay))).kill)
+    bench.callback(bench.enter_context(subprocess.Popen(list(map(str, relay)))).kill)
     admin = bench.enter_context(psycopg.connect(bench.postgres, autocommit=True))
     cases = {}
     for place, (version, program) in enumerate(bench.programs().items()):

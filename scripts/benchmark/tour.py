@@ -129,10 +129,9 @@ def _calls(target: Target, person: httpx.Client, name: str) -> dict[str, Callabl
         call("POST", f"{home}/conclude"),
         call("PATCH", home, lambda: {"state": "running"}),
     )
-    return calls | {
-        "highdraw report": partial(_command, target, "report", name, "--url", target.server.url),
-        "conclude and reopen": lambda: (conclude(), reopen()),
-    }
+    calls["highdraw report"] = partial(_command, target, "report", name, "--url", target.server.url)
+    calls["conclude and reopen"] = lambda: (conclude(), reopen())
+    return calls
 
 
 def _download(target: Target, path: str) -> None:
