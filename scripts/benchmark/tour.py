@@ -73,7 +73,7 @@ def _calls(target: Target, person: httpx.Client, name: str) -> dict[str, Callabl
     [link] = target.select([{**ask, "eligible": ["Ad 0"]}])
     whole = target.client.call("GET", home)
     day = {"arm": "Ad 1", "impressions": 100, "successes": 5}
-    calls = {
+    calls: dict[str, Callable[[], Any]] = {
         "select": call("POST", "/select", lambda: {**ask, "visitor": f"v{next(_serial)}"}),
         "slate of 3": call("POST", "/select/slate", lambda: {**ask, "slots": 3}),
         "1,000 selects": call("POST", "/select/batch", lambda: {"requests": [ask] * 1000}),
