@@ -11,7 +11,7 @@ SERVE |= {"/impression/batch"}
 def roles_allowed(method, path):
     if path.startswith("/keys") or (method, path) == ("DELETE", "/experiments/{name}"):
         return {"admin"}
-    if path in SERVE or path.endswith("/observations"):
+    if path in SERVE or path.endswith(("/observations", "/mailing")):
         return {"serve", "admin"}
     return {"read", "edit", "admin"} if method == "GET" else {"edit", "admin"}
 

@@ -67,7 +67,7 @@ def test_tags_are_set_shown_as_text_and_cleared(api, person):
 
 def test_the_results_say_what_matters_and_who_prefers_what(api, person):
     arms = ["<i>a", "b"]
-    api.create(arms=[*arms, "c"], features=FEATURES, seed=1)
+    api.create(arms=[*arms, "c"], features=FEATURES, explore=0.3, seed=1)  # or c is hardly shown
     assert "no feature makes a clear difference" in text_of(person.get(ADS))
     differing_tastes(api, arms=arms, devices=["<b>phone", "desktop"])
     text = text_of(person.get(ADS))
