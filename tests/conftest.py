@@ -1,24 +1,36 @@
 """Fixtures. A test marked `both_databases` runs on PostgreSQL as well as on SQLite."""
 
+# ruff: noqa: E402
+import gc
 import os
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
-from highdraw.lab.server import Server
-from highdraw.settings import Settings
-
+# As the `highdraw` command does, and before NumPy is loaded.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+gc.set_threshold(20_000)
+# Or each of the many processes that the tests start would compile app/ again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 pytest.register_assert_rewrite("tests.support")
 
-from tests.support import postgres as postgres_support  # noqa: E402
-from tests.support.api import Api, Clock, Worker  # noqa: E402
+from highdraw.lab.server import Server
+from highdraw.settings import Settings
+from tests.support import postgres as postgres_support
+from tests.support.api import Api, Clock, Worker
 
 pytest_plugins = ["tests.support.browser_fixtures"]
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "both_databases: run on SQLite and on PostgreSQL")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the modules, which every full collection would walk again
 
 
 def pytest_generate_tests(metafunc):
