@@ -42,6 +42,21 @@ def test_a_token_from_after_the_backup_credits_nothing_after_a_restore(
     assert (api.total("impressions"), api.total("successes")) == (5001, 1)
 
 
+def test_a_key_revoked_after_the_backup_stays_revoked(start_worker, tmp_path):
+    worker = start_worker()
+    api = worker.api
+    leaked, kept = (ok(api.post("/keys", json={"name": n, "role": "read"}), 201) for n in "ab")
+    assert run(worker.settings, "backup", tmp_path / "backup.db").exit_code == 0
+    assert api.delete(f"/keys/{leaked['id']}").is_success
+    worker.stop()
+    restore(tmp_path / "backup.db", worker.settings)
+    worker.start()
+    refused(worker.client(leaked["key"]).get("/experiments"), 401, "unauthorized")
+    ok(worker.client(kept["key"]).get("/experiments"))
+    other = start_worker(data_dir=tmp_path / "other-host", database_url=worker.settings.database)
+    eventually(lambda: other.client(leaked["key"]).get("/experiments").status_code == 401)
+
+
 def test_a_backup_is_private_and_never_overwrites(worker, tmp_path):
     out = tmp_path / "it's here.db"
     assert run(worker.settings, "backup", out).exit_code == 0

@@ -1,6 +1,7 @@
 """Issuing and revoking keys."""
 
 import secrets
+from contextlib import suppress
 
 from ...quoting import quoted
 from ...settings import new_key
@@ -42,3 +43,11 @@ async def revoke_key(service: Service, id: str) -> None:
         add_entries(transaction, [entries.key_revoked(service.author, row)])
 
     await service.writer.run(revoke)
+
+
+async def revoke_revived_keys(service: Service) -> None:
+    """This worker refuses them already. Through the database, other machines hear of it."""
+    for id in list(service.keyring.revived):
+        with suppress(Problem):  # another worker was quicker
+            await revoke_key(service, id)
+        service.keyring.revived.remove(id)

@@ -1,5 +1,6 @@
 """Who may do what. Keys are long and random, so a plain hash protects them."""
 
+import logging
 from hashlib import sha256
 from typing import NamedTuple, cast
 
@@ -7,6 +8,8 @@ from ...settings import Settings
 from ...store.rows import KeyRow
 from ..schemas.errors import NotKnownHere, Problem
 from ..schemas.specs import Role
+
+log = logging.getLogger("highdraw")
 
 GRANTS: dict[Role, tuple[Role, ...]] = {
     "serve": ("serve",),
@@ -40,6 +43,7 @@ class Keyring:
 
     def __init__(self, settings: Settings) -> None:
         self.stored: dict[bytes, Key] = {}
+        self.revived: set[str] = set()  # the ids of revoked keys that a restore has brought back
         self._settings = settings
         self._admin: Key | None = None
         self.load_admin_key()
@@ -49,8 +53,17 @@ class Keyring:
         self._admin = Key("admin", "admin", "admin", digest(secret.encode()), 0) if secret else None
 
     def install(self, row: KeyRow) -> None:
+        # A restored backup forgets later revocations, so each is also marked outside the database.
+        mark = self._settings.data_dir / "revoked-keys" / row.id
         if row.revoked:
             self.stored.pop(row.digest, None)
+            try:
+                mark.parent.mkdir(exist_ok=True)
+                mark.touch()
+            except OSError as error:
+                log.warning("A restored backup could bring a revoked key back: %s", error)
+        elif mark.exists():
+            self.revived.add(row.id)
         else:
             role = cast(Role, row.role)
             key = Key(row.id, row.name, role, row.digest, row.created_at, row.prefix)

@@ -12,6 +12,7 @@ from ...store.engine.session import StorageError
 from ...store.maintenance import deletion, retention
 from ...store.queries import activity, metrics
 from ...store.queries.labels import last_dispensable_use, prune_labels
+from ..access.key_management import revoke_revived_keys
 from ..activity.webhook import Webhook
 from ..experiments.state import Experiment
 from .service import Service
@@ -32,6 +33,7 @@ class Upkeep:
         service, watcher = self._service, self._service.watcher
         jobs = [
             _every(0.25, self._reload_admin_key),
+            _every(1, partial(revoke_revived_keys, service)),
             _every(1, self._save_unrecorded),
             _every(0.25, self._merge_periods),
             _every(0.25, self._finish_deletions),
