@@ -48,6 +48,7 @@ class ExperimentStatus(NamedTuple):
     conclusion: Conclusion | None = None
     silences: Sequence[Silence] = ()  # oldest first
     breaks: Sequence[Sequence[int]] = ()  # if sticky: each resumed arm, and when it had stopped
+    cut_short_at: int = 0  # when it was last given an end time that had already passed
 
     @classmethod
     def decode(cls, text: str) -> Self:
@@ -105,7 +106,7 @@ class Arm:
     starts_at: int | None
     ends_at: int | None
     tags: Mapping[str, str]
-    paused_at: int | None = None
+    paused_at: int | None = None  # or, if active, when it was given an end that had passed
     guardrails: Mapping[str, int] | None = None  # by metric, when its guardrail last paused it
     deleted: bool = False
     size: int = 0  # roughly, the bytes that it adds to an answer
@@ -143,6 +144,8 @@ class Arm:
         """Infinity while it can be served, minus infinity once retired, or else when it stopped."""
         if self.state == "retired":
             return -inf
+        if self.state == "active" and self.paused_at is not None:
+            return self.paused_at
         stops = (
             time for time in (self.paused_at, self.ends_at) if time is not None and time <= now
         )

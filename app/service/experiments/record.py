@@ -97,9 +97,8 @@ class Draft:
         before, old, values = self._settings(), self.config, dict(values)
         if self.status.conclusion and "state" in values:
             self.status = self.status._replace(conclusion=None)
-            passed = old.ends_at is not None and old.ends_at <= self.transaction.now
             values.setdefault("conclude_on_winner", False)
-            values.setdefault("ends_at", None if passed else old.ends_at)
+            values.setdefault("ends_at", None if self._has_passed(old.ends_at) else old.ends_at)
         holdout = values.get("holdout")
         if holdout and old.holdout and "arm" not in holdout.model_fields_set:
             # Losing the arm would begin a new holdout, and the lift so far would be gone.
@@ -110,10 +109,16 @@ class Draft:
         if values.get("default_arm") is not None:
             self._position(values["default_arm"], "default_arm")
         self._layouts = _with_layout(self._layouts, new.features)
+        is_new_end = new.ends_at != old.ends_at or self._stored.status.conclusion
+        if is_new_end and not self.status.conclusion and self._has_passed(new.ends_at):
+            self.status = self.status._replace(cut_short_at=self.transaction.now)
         self._note_holdout(old)
         self._note_metrics(old)
         if as_json(after := self._settings()) != as_json(before):
             self.entries.append(entries.experiment_changed(self.author, self.name, before, after))
+
+    def _has_passed(self, time: int | None) -> bool:
+        return time is not None and time <= self.transaction.now
 
     def _settings(self) -> dict[str, Any]:
         return settings_view(self.config, self.status.conclusion is not None)
@@ -166,6 +171,10 @@ class Draft:
             return old
         if new.state != old.state:
             new.paused_at = self.transaction.now if new.state == "paused" else None
+        elif new.state == "active" and not self._has_passed(new.ends_at):
+            new.paused_at = None
+        elif old.can_be_served(self.transaction.now) and not self.status.conclusion:
+            new.paused_at = self.transaction.now  # it was served until now, whatever its end says
         self._keep(new, old.state != "retired", place)
         stopped = old.served_until(self.transaction.now)
         if self.config.sticky and 0 < stopped < new.served_until(self.transaction.now):

@@ -89,7 +89,7 @@ def _conclude(
         raise Problem("no_eligible_arm", f"arm: {which} is paused or retired. Activate it first.")
     at = now
     if conclusion.reason == "ends_at" and config.ends_at is not None:
-        at = max(config.ends_at, experiment.created_at)
+        at = max(config.ends_at, draft.status.cut_short_at)
     conclusion = (earlier or conclusion._replace(at=at))._replace(arm=arm)
     draft.status = draft.status._replace(conclusion=conclusion)
     view = conclusion_view(conclusion, experiment.arms)

@@ -76,6 +76,27 @@ def test_it_does_not_conclude_before_it_began(api):
     assert ok(api.get("/experiments/ads"))["conclusion"]["at"] == created_at
 
 
+@pytest.mark.parametrize("reopened", [False, True])
+def test_an_end_time_in_the_past_concludes_it_now(api, clock, reopened):
+    past = clock.text(hours=1)
+    api.create(ends_at=past if reopened else None)
+    clock.skip(hours=5)
+    ok(api.get("/experiments/ads"))
+    served_at = clock.text()
+    change(api, ends_at=past, state="running")
+    view = ok(api.get("/experiments/ads"))
+    assert view["ends_at"] < served_at[:19] <= view["conclusion"]["at"]
+
+
+def test_an_arm_given_an_end_in_the_past_competes_until_now(api, clock):
+    api.create(arms=["a", "b", "c"])
+    observe(api, a=(305, 1000), b=(300, 1000), c=(50, 1000))
+    clock.skip(hours=2)
+    change(api, "a", state="paused")
+    change(api, "b", ends_at=clock.text(hours=-1))
+    assert api.report()["winner"] is None  # since a has not beaten b, which outlasted it
+
+
 def test_a_winner_is_announced_concludes_once_final_and_stays_on_record(start_worker, clock):
     api, _ = start_worker().api, start_worker()
     api.create(conclude_on_winner=True, reward_window=3600)
