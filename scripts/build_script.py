@@ -22,6 +22,8 @@ def first_line() -> str:
 if __name__ == "__main__":
     targets = ",".join(name.lower() + version for name, version in OLDEST.items())
     options = ["--bundle", "--minify", f"--target={targets}", f"--banner:js={first_line()}"]
+    # All of them have `?.`, which esbuild spells out only for a bug in `f?.(...list)`. Avoid that.
+    options.append("--supported:optional-chain=true")
     subprocess.run(
         ["esbuild", FOLDER / "source/main.js", *options, f"--outfile={BUILT}"], check=True
     )

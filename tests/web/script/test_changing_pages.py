@@ -108,6 +108,18 @@ def test_so_does_one_that_renders_its_thanks_after_its_slot_is_filled(shop, tab)
     assert len(tab.rewarded()) == 1
 
 
+def test_so_does_a_late_call_until_the_visitor_does_something_more(shop, tab):
+    shop.create(1)
+    tab.open(shop.publish(LEADS_ON))
+    for _ in range(3):
+        tab.open(shop.publish(LEADS_ON + "<button>Order again</button>", "/thanks"))
+        tab.run(f"await highdraw.reward('{shop.name}')")
+    assert shop.total("successes") == 1
+    tab.click("button")
+    tab.run(f"await highdraw.reward('{shop.name}')")
+    assert shop.total("successes") == 2
+
+
 def test_an_unseen_button_has_both_an_impression_and_a_conversion_or_neither(shop, tab):
     on_view = f"{shop.name}.view"
     shop.create(1)

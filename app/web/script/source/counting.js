@@ -1,7 +1,7 @@
 // Reporting views, clicks and conversions, each once.
 
 import { accepted, postReward, postView, postViewSoon } from "./calls.js";
-import { DAY, activated, all } from "./page.js";
+import { DAY, activated, all, next } from "./page.js";
 import { load, memory, save } from "./storage.js";
 
 // How strong a claim an ad has to a later conversion.
@@ -10,6 +10,8 @@ export const SEEN = 1;
 const CLICKED = 2;
 
 const sent = new Map();
+let hasActed;
+next("click").then(() => (hasActed = true));
 
 const justConverted = (experiment) => load("converted:" + experiment) === location.pathname;
 const clickIsReward = ({ goal = "click", click_metric }) => goal === "click" && !click_metric;
@@ -75,6 +77,8 @@ export async function reward(what, value) {
   let choice = what;
   if (typeof what === "string") {
     const key = "decision:" + what;
+    // The page converted when it was last loaded, and the visitor has done nothing since.
+    if (justConverted(what) && !memory.has("converted:" + what) && !hasActed) return null;
     choice = load(key) ?? { decision: /^d[a-z0-9]{40,}$/.exec(what)?.[0] };
     if (value) {
       // A page that chose an ad before it converted will do so again when it is reloaded.
