@@ -77,6 +77,8 @@ def test_a_newcomer_is_signed_in_clicks_and_sees_the_traffic_move(start_demo, ta
         tab.page.get_by_role("link", name="Open the dashboard").click()
     opened.value.wait_for_url(f"http://127.0.0.1:{port}/dashboard/experiments/ads")
     assert name in opened.value.text_content("body")
+    report = running.api.report()
+    assert report["lift"] and any(arm["metrics"]["order"]["mean"] for arm in report["arms"])
     assert hosts == {"127.0.0.1"}
     other_name = httpx.get(running.entrance, headers={"Host": "other.test"}, trust_env=False)
     assert other_name.headers["location"] == running.entrance

@@ -8,11 +8,13 @@ from ...client import Client
 from .ads import ADS, DEVICES
 
 EXPERIMENT = "ads"
+METRIC = "order"
 STEP_SECONDS = 0.25
 STEP_VISITORS = 25  # on each device
 RECENT_STEPS = 8
 FAVOURITE_RATE = 0.4
 OTHER_RATE = 0.02
+ORDER_RATE = 0.2  # of those who click
 
 
 class Crowd:
@@ -47,6 +49,11 @@ class Crowd:
                 "value": self._random.random() < self._rates[device].get(choice["arm"], OTHER_RATE),
             }
             for device, choice in served
+        ]
+        rewards += [
+            click | {"metric": METRIC}
+            for click in rewards
+            if click["value"] and self._random.random() < ORDER_RATE
         ]
         if rewards:
             self._client.call("POST", "/reward/batch", json={"rewards": rewards})

@@ -8,7 +8,7 @@ from typing import NoReturn
 from ...client import Client
 from ..server import temporary_server
 from .ads import arms
-from .crowd import EXPERIMENT, STEP_SECONDS, Crowd
+from .crowd import EXPERIMENT, METRIC, STEP_SECONDS, Crowd
 from .site import Site
 
 
@@ -24,7 +24,8 @@ def demo_site(port: int | None) -> Iterator[Site]:
         features = {"device": "category"}
         # A little exploring finds a change of taste sooner.
         settings = {"exposure": "view", "explore": 0.1, "features": features}
-        client.call("POST", "/experiments", json=experiment | settings)
+        measures = {"holdout": {"share": 0.1, "arm": "tent"}, "metrics": {METRIC: {}}}
+        client.call("POST", "/experiments", json=experiment | settings | measures)
         yield site
 
 
