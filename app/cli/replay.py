@@ -77,6 +77,7 @@ def replay(
     """
     from ..client import ClientError
     from ..files import FileError, Options
+    from ..files.records import ASSUMED
     from ..lab.replay.play import Replay
     from ..lab.replay.scores import score
     from ..lab.replay.show import show
@@ -85,6 +86,8 @@ def replay(
     try:
         options = Options(encoding=encoding, sheet=sheet)
         table = ClickTable.read(file, options, rounds) if file else ClickTable.simulate(rounds)
+        if table.may_be_garbled:
+            click.echo(ASSUMED, err=True)
         with signals_interrupt(), _server(url) as connect:
             runs = _run(Replay(table, connect, policies, seeds, batch, stream), url)
     except (FileError, ClientError) as error:

@@ -25,13 +25,14 @@ class Column:
     required: bool = False  # The header must have it, and every row must fill it.
     synonyms: tuple[str, ...] = ()  # Guesses, if `name` is absent. Finding two is an error.
     rarer: tuple[str, ...] = ()  # Guesses that give way to the others.
+    stored: bool = False  # Its text is kept, and nothing known would show it to be garbled.
 
 
 REWARD_COLUMNS = (
     Column("decision", "id"),
     Column("experiment"),
     Column("visitor", "id"),
-    Column("id", "id"),
+    Column("id", "id", stored=True),
     Column("value", "number"),
     Column("at", "time"),
     Column("replace", "flag"),
@@ -39,7 +40,7 @@ REWARD_COLUMNS = (
 )
 
 OBSERVATION_COLUMNS = (
-    Column("id", "id"),
+    Column("id", "id", stored=True),
     Column("arm", synonyms=("ad", "ad name", "creative", "variant"), rarer=("ad title",)),
     Column("impressions", "count", synonyms=("impr", "impr.")),
     Column("successes", "credit", synonyms=("clicks", "conversions")),
@@ -54,6 +55,8 @@ CONTEXT = "context."
 def context_columns(features: Mapping[str, str]) -> list[Column]:
     """A feature's column is headed by its name, with or without the prefix."""
     return [
-        Column(CONTEXT + name, "number" if type == "number" else "text", synonyms=(name,))
+        Column(CONTEXT + name, "number", synonyms=(name,))
+        if type == "number"
+        else Column(CONTEXT + name, synonyms=(name,), stored=True)
         for name, type in features.items()
     ]

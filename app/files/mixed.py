@@ -5,9 +5,10 @@ from collections.abc import Iterable
 
 from ..quoting import quoted
 from .errors import FileError, listed
-from .header import fold, headed
+from .header import ROW_LABELS, fold, headed
+from .numbers import DASHES, is_figure, is_flag, is_zero
 from .rows import cells_at
-from .table import Chunk, Table
+from .table import NAMING, Chunk, Table
 
 # An export's features are no part of its amounts.
 CURRENCY = re.compile(r"(?!context\.)(.*)(?:currency|währung|devise|moneda)(?:code)?")
@@ -16,6 +17,8 @@ EVENTS = ("event", "event type", "event name", "action", "activity", "activity t
 PERHAPS_EVENTS = ("type", "status")
 MOST_EVENTS = 100
 MAIL_EVENT = re.compile(r"bounce|unsub|deliver|open|sent|spam")
+YES, NO = {"y", "t", "x", "ja", "oui"}, {"n", "f", "nein", "non"}
+BLANKS = DASHES | {"n/a", "na", "nan", "null", "none"}
 
 
 class Currencies:
@@ -73,3 +76,41 @@ class Events:
                     f"count as a success. Choose the rows with where={heading}:{wanted}."
                 )
             self._seen[at] = set(events[:MOST_EVENTS])
+
+
+class Outcomes:
+    """Refuses a file of successes if another column may say that some rows earned nothing."""
+
+    def __init__(self, table: Table, explained: Iterable[str]) -> None:
+        others = headed(table.header, [*explained, *ROW_LABELS])
+        self._table, self._filled = table, set[int]()
+        self._first_blanks: dict[int, int] = {}
+        self._suspects = [
+            at for at, name in table.unread.items() if at not in others and not NAMING.search(name)
+        ]
+
+    def check(self, chunk: Chunk) -> None:
+        for at in list(self._suspects):
+            cells = list(map(str.lower, cells_at(chunk.records, at)))
+            given = set(cells) - BLANKS
+            if not all(is_figure(cell) or is_flag(cell) for cell in given - YES - NO):
+                self._suspects.remove(at)
+                continue
+            for line, cell in zip(chunk.lines, cells, strict=True):
+                if cell in BLANKS:
+                    self._first_blanks.setdefault(at, line)
+                elif cell in NO or is_zero(cell):
+                    raise self._refusal(at, f"says {quoted(cell)}", line)
+            if given:
+                self._filled.add(at)
+            if at in self._filled and at in self._first_blanks:
+                raise self._refusal(at, "is empty", self._first_blanks[at])
+
+    def _refusal(self, at: int, what: str, line: int) -> FileError:
+        return FileError(
+            f"the column {quoted(self._table.headings[at])} {what}, but it is not read, so this "
+            "row would count as a success. If that column is the outcome, delete such rows, or "
+            "choose it with columns=value:HEADING. If every row is a success, send "
+            "columns=value:-.",
+            line,
+        )

@@ -108,6 +108,10 @@ def is_flag(cell: str) -> bool:
     return is_number(cell) and _read(cell, None).value in (0, 1)
 
 
+def is_zero(cell: str) -> bool:
+    return is_number(cell) and not _read(cell, None).value
+
+
 def _distinct(cells: list[str]) -> list[str]:
     distinct = dict.fromkeys(cells)
     for dash in DASHES:

@@ -18,6 +18,14 @@ BLOCK = 1 << 15
 ROW_START = re.compile(rb"\n(?=\w)")
 LONGEST_ROW = 1_000_000
 SAVE_AGAIN = 'Save the file as "CSV UTF-8", or set the option encoding to the one that it has.'
+ASSUMED = (
+    "The file is not UTF-8, and was read as windows-1252. If its letters look wrong, set the "
+    "option encoding to the one that it has."
+)
+NAME_IT = (
+    'Save the file as "CSV UTF-8", or set the option encoding: to windows-1252 if its letters look '
+    "right here, or else to its own, such as windows-1251 or shift_jis."
+)
 OPEN_QUOTE = 'a quote (") opens a cell and is not properly closed. Close it, or remove it.'
 TOO_LONG = (
     f"the row is longer than {LONGEST_ROW:,} characters, or a cell than "

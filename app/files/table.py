@@ -12,7 +12,7 @@ from .errors import BadCell, FileError, MissingColumn
 from .header import NO_COLUMN, Header, every_column, find_header, headed, locate, missing_column
 from .numbers import Counts, Numbers, is_figure, is_flag
 from .options import Options
-from .records import Record, encoding_of, least_rows, read_lines, read_records
+from .records import ASSUMED, NAME_IT, Record, encoding_of, least_rows, read_lines, read_records
 from .rows import RowFilter, Skipped, cells_at
 from .text import read_ids, read_texts, unguard
 from .times import Times
@@ -64,6 +64,8 @@ class Table:
         self._source, self._max_rows, self.from_sheet = source, max_rows, from_sheet
         self._options = options or Options()
         self.encoding = self._options.codec() or encoding_of(source)
+        # Any other code page passes for this one.
+        self.encoding_is_assumed = self.encoding == "cp1252" and not self._options.encoding
         self._reads_all = isinstance(columns, str)
         self.chosen = self._options.headings()
         if isinstance(columns, str):
@@ -102,7 +104,14 @@ class Table:
             }
         if on_header:
             on_header(self.header, columns, self.chosen)
-        return locate(self.header, columns, self.chosen)
+        try:
+            return locate(self.header, columns, self.chosen)
+        except MissingColumn as error:
+            error.args = (f"{error}{self._if_garbled(self.header.text)}",)
+            raise
+
+    def _if_garbled(self, text: str) -> str:
+        return f" {ASSUMED}" if self.encoding_is_assumed and not text.isascii() else ""
 
     def _find_header(self, wanted: Iterable[str]) -> Header:
         with closing(read_lines(self._source, self.encoding)) as lines:
@@ -117,6 +126,7 @@ class Table:
                 if misfit
                 else ""
             )
+            why += self._if_garbled(self.header.text)
             raise MissingColumn(f"{missing_column(self.header, names)}{why}")
 
     def extended_header(self, headings: Iterable[str]) -> str:
@@ -186,11 +196,16 @@ class Table:
         cells = cells_at(records, at)
         if column.required and not all(cells):
             raise self.empty_cell(column.name, records[cells.index("")][0])
-        try:
-            return reader(cells)
-        except BadCell as bad:
-            problem = f"{quoted(bad.cell)} under {quoted(self.headings[at])} {bad.problem}"
-            raise FileError(problem, records[cells.index(bad.cell)][0]) from None
+        if column.stored and self.encoding_is_assumed and not "".join(cells).isascii():
+            cell = next(cell for cell in cells if not cell.isascii())
+            problem = f"may be garbled, since the file is not UTF-8. {NAME_IT}"
+        else:
+            try:
+                return reader(cells)
+            except BadCell as bad:
+                cell, problem = bad.cell, bad.problem + self._if_garbled(bad.cell)
+        problem = f"{quoted(cell)} under {quoted(self.headings[at])} {problem}"
+        raise FileError(problem, records[cells.index(cell)][0])
 
     def empty_cell(self, name: str, line: int) -> FileError:
         cure = "Fill it in or, if the row is no data, delete it."

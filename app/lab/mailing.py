@@ -9,10 +9,11 @@ from ..client import Client, ClientError
 from ..files import Chunk, Column, FileError, Table
 from ..files.errors import listed
 from ..files.header import fold
+from ..files.records import ASSUMED, SAVE_AGAIN
 from ..files.table import contexts_of
 
 RECIPIENTS = [
-    Column("visitor", "id", synonyms=("email", "email address", "mail", "recipient")),
+    Column("visitor", "id", synonyms=("email", "email address", "mail", "recipient"), stored=True),
 ]
 ADDED = ("arm", "decision", "link")
 BATCH = 900  # whose answer stays under 64 MiB even with the largest payloads
@@ -49,6 +50,11 @@ class Mailing:
         self.size, self._left = len(self._wave), rows - self._wave.stop
         if not self.size:
             raise FileError(f"The list has {rows:,} rows, so there are none to assign.")
+        if table.encoding_is_assumed and self.encoding() != table.encoding:
+            raise FileError(
+                "The list must be turned into UTF-8 to hold the arms' names, which could garble "
+                f"its own letters. {SAVE_AGAIN}"
+            )
         self.unrecorded: Counter[str] = Counter()
         self._first_lines: dict[str, int] = {}
         self._without_url: set[str] = set()
@@ -116,6 +122,8 @@ class Mailing:
         for reason, count in self.unrecorded.items():
             others = f" and {count - 1:,} more" if count > 1 else ""
             yield f"Line {self._first_lines[reason]}{others}: {reason}"
+        if self._table.encoding_is_assumed and not self._experiment["letters"].isascii():
+            yield ASSUMED
         if self._left:
             yield f"{self._left:,} are left. The next wave starts at --skip {self._wave.stop}."
         if self._without_url:

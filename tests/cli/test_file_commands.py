@@ -107,7 +107,7 @@ def test_assign_keeps_the_list_as_it_is_and_can_be_rerun(
 def test_assign_turns_to_utf_8_for_arms_that_the_lists_encoding_lacks(highdraw, create, name, file):
     create(["春"])
     file.write_text("email,name\nann@example.com,Renée Müller\n", "cp1252")
-    result = highdraw("assign", name, file, "--link-base", "https://go.example/")
+    result = highdraw("assign", name, file, "--link-base=https://go.example/", "--encoding=cp1252")
     assert "Renée Müller,春,d" in result.stdout_bytes.decode("utf-8-sig")
     assert ",https://go.example/click/d" in result.stdout
     assert "lead nowhere" in result.stderr

@@ -64,9 +64,30 @@ def test_text_in_another_encoding_than_the_one_named_is_refused(name, line):
 
 def test_the_api_takes_the_option(api):
     api.create(arms=["Łódź"])
-    assert upload(api, REPORT, OBSERVATIONS)["counted"] == 0
+    receipt = upload(api, REPORT, OBSERVATIONS)
+    assert (receipt["counted"], "the option encoding" in receipt["note"]) == (0, True)
     assert upload(api, REPORT, OBSERVATIONS, encoding="cp1250")["counted"] == 1
     refused(send(api, REPORT, OBSERVATIONS, encoding="x"), 422, "invalid_file", "option encoding")
+
+
+@pytest.mark.parametrize(("name", "text"), [("cp1251", "Москва"), ("shift_jis", "表示")])
+def test_letters_that_may_be_garbled_are_never_stored(api, name, text):
+    api.create(features={"city": "category"})
+    for row in (f"{text},a,10,3,Rome", f"1,a,10,3,{text}"):
+        file = f"id,arm,impressions,clicks,city\n{row}\n".encode(name)
+        refused(send(api, file, OBSERVATIONS), 422, "invalid_file", "Line 2", "option encoding")
+        assert upload(api, file, OBSERVATIONS, encoding=name)["counted"] == 1
+    file = f"decision,id\n{api.select()['decision']},{text}\n".encode(name)
+    refused(send(api, file), 422, "invalid_file", "option encoding")
+    file = f"{text},arm,impressions,clicks\n2,a,10,3\n".encode(name)
+    refused(send(api, file, OBSERVATIONS, columns=f"id:{text}"), 422, "invalid_file", "encoding")
+
+
+def test_windows_1252_needs_no_option_where_names_are_only_matched(api):
+    api.create(arms=["Café"])
+    file = "id,arm,impressions,clicks,Région\n1,Café,10,3,Liège\n".encode("cp1252")
+    receipt = upload(api, file, OBSERVATIONS)
+    assert (receipt["counted"], "note" in receipt) == (1, False)
 
 
 def test_the_dashboard_takes_the_option(worker, api):
@@ -101,5 +122,9 @@ def test_the_commands_take_the_option(start_server, tmp_path):
     table = "Łódź,Płock\n1,0\n0,1\n".encode("cp1250")
     scores = json.loads(run(table, "replay", "--policies=ucb", "--json").stdout)
     assert "Płock" in str(scores)
+    for unnamed in ("visitor\nśliwa\n", "visitor,name\nann,Michał\n"):
+        result = run(unnamed.encode("cp1250"), "assign", "ads", encoding="", status=1)
+        assert ("option encoding" in result.stderr, result.stdout) == (True, "")
+    assert "option encoding" in run(table, "replay", "--policies=ucb", encoding="").stderr
     for command in (["upload"], ["assign", "ads"], ["replay"]):
         assert "encoding cannot be 'x'" in run(table, *command, encoding="x", status=1).stderr

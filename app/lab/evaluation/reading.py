@@ -16,6 +16,7 @@ from ...files import Column, FileError, Options, Table, open_as_csv
 from ...files.columns import CONTEXT
 from ...files.errors import listed
 from ...files.header import fold
+from ...files.records import ASSUMED
 from ...quoting import quoted
 from .features import Feature
 from .log import NO_ARM, Log
@@ -33,8 +34,8 @@ TIMES = ("decidedat", "date", "day", "timestamp", "time", "at")
 DATE_LENGTH = 10  # however it is spelled, so much of a time tells one day from another
 NUMBERS, TEXTS = ("value", "probability", "seen"), ("arm", "visitor", "candidates", TARGET, DAY)
 LARGEST = 1e50  # its cube must be a float
-# Most impressions buy nothing, and most get their score. Between these shares it could be either.
-FEW_EMPTY, MOSTLY_EMPTY = 0.2, 0.5
+FEW_EMPTY = 0.2  # past this share, it matters too much what they mean to guess
+MOSTLY_ZERO = 0.5  # most impressions buy nothing
 MOST_REFUNDS = 0.25  # a larger share of negative values is no revenue
 EMPTY_VALUES = {
     "revenue": "They count as 0; if they are scores that never came, add --kind gaussian.",
@@ -72,7 +73,7 @@ def read_log(path: Path, request: Request, progress: Callable[[float], object] =
     kept = seen & ~empty if kind == "gaussian" else seen
     if not kept.any():
         raise FileError("No impression has a score. Export the log again when some have.")
-    notes = []
+    notes = [ASSUMED] if cells.may_be_garbled else []
     if unseen := np.count_nonzero(~seen):
         notes.append(f"Left out as no impressions, since seen is 0: {unseen:,} of the rows.")
     if empty.any() and kind != "binary":
@@ -106,6 +107,7 @@ class _Cells:
         size = source.seek(0, 2)
         table, self.features = _table(source, request)
         self.found, self.is_export = table.found, "rewarded_at" in table.headings
+        self.may_be_garbled = table.encoding_is_assumed
         places: dict[str, dict[Any, int]] = {
             name: defaultdict(count(1).__next__, {None: 0}) for name in TEXTS
         }
@@ -197,18 +199,18 @@ def _check_cells(cells: _Cells) -> None:
 
 def _kind_of(values: Floats, is_export: bool) -> str:
     given = values[~np.isnan(values)]
-    if np.isin(given, (0, 1)).all():
+    if (given == 1).all():
         return "binary"
     empty, negative = 1 - len(given) / len(values), np.mean(given < 0)
-    if not negative and 1 - np.count_nonzero(given) / len(values) >= MOSTLY_EMPTY:
-        return "revenue"
+    earnings = "binary" if np.isin(given, (0, 1)).all() else "revenue"
     # An export has its refunds taken off their orders, so its revenue is never negative.
     if empty > FEW_EMPTY and negative <= (0 if is_export else MOST_REFUNDS):
         raise FileError(
-            f"{empty:.0%} of the values are empty. Add --kind revenue if those impressions earned "
-            "nothing, or --kind gaussian if they are scores that never came."
+            f"{empty:.0%} of the values are empty. Add --kind {earnings} if those impressions "
+            "earned nothing, or --kind gaussian if they are scores that never came."
         )
-    return "gaussian"
+    is_sparse = not negative and 1 - np.count_nonzero(given) / len(values) >= MOSTLY_ZERO
+    return earnings if earnings == "binary" or is_sparse else "gaussian"
 
 
 def _candidate_sets(cells: _Cells, arms: list[str]) -> Flags:

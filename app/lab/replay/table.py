@@ -18,6 +18,7 @@ class ClickTable:
     arms: list[str]
     cells: NDArray[np.bool_]  # A row for each round and a column for each arm.
     simulated: bool = False
+    may_be_garbled: bool = False
 
     @classmethod
     def read(cls, path: Path, options: Options | None = None, rounds: int | None = None) -> Self:
@@ -26,7 +27,7 @@ class ClickTable:
             parts = [np.array([chunk[arm] for arm in arms], dtype=bool).T for chunk in table]
         if not parts:
             raise FileError("The table has no rows. Add a row of zeros and ones for each user.")
-        return cls(arms, np.concatenate(parts)[:rounds])
+        return cls(arms, np.concatenate(parts)[:rounds], may_be_garbled=table.encoding_is_assumed)
 
     @classmethod
     def simulate(cls, rounds: int | None = None) -> Self:

@@ -10,6 +10,7 @@ from ...files.columns import OBSERVATION_COLUMNS
 from ...files.confined import write_sheet_confined
 from ...files.errors import MissingColumn
 from ...files.header import fold
+from ...files.records import ASSUMED
 from ...files.workbook import is_workbook
 from ...quoting import quoted
 from ..runtime.service import Service
@@ -70,8 +71,12 @@ async def upload_file(
         notes.append(f"Rows added to another of the same arm and time: {rows.added:,}.")
     if not any(map(receipt.get, ("counted", "duplicate", "ignored", "rejected"))):
         notes = notes or [NO_ROWS]
-    elif not observed and "value" not in table.found:
+    elif not observed and "value" not in table.found | table.chosen:
         notes.append(NO_VALUES)
+    if table.encoding_is_assumed and (
+        table.unchosen or receipt["rejected"] or receipt.get("ignored")
+    ):
+        notes.append(ASSUMED)
     if table.skipped.count:
         receipt["skipped"] = table.skipped.lines
     if notes:

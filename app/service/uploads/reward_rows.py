@@ -5,8 +5,9 @@ from contextlib import suppress
 
 from ...bandit.model import Kind
 from ...files import Chunk, FileError, Options, Table
+from ...files.columns import CONTEXT
 from ...files.header import headed
-from ...files.mixed import Currencies, Events
+from ...files.mixed import Currencies, Events, Outcomes
 from ...files.numbers import is_number
 from ...files.rows import cells_at
 from ...quoting import quoted
@@ -25,6 +26,7 @@ def reward_blocks(
     _require_columns(table, options)
     has_value = may_lack_value = "value" in table.found
     currencies, events = Currencies(table), Events(table, reading.filters())
+    outcomes = None
     for chunk in table:
         tokens, names, metrics = (
             cells.texts(table, chunk, name) for name in ("decision", "experiment", "metric")
@@ -46,6 +48,10 @@ def reward_blocks(
                 _refuse_a_metrics_column(table, chunk, experiment)
             may_lack_value = may_lack_value or _any_takes_clicks(table, known.values())
             events.check(chunk)
+            if known and "value" not in table.chosen:
+                features = (name for it, _ in known for name in _feature_headings(it))
+                outcomes = outcomes or Outcomes(table, [*reading.filters(), *features])
+                outcomes.check(chunk)
         if "visitor" in table.found:
             # A list that `assign` wrote has both, and the decision is the more exact.
             visitors = [None if token else v for token, v in zip(tokens, visitors, strict=True)]
@@ -79,6 +85,10 @@ def _measured(
     return None
 
 
+def _feature_headings(experiment: Experiment) -> list[str]:
+    return [prefix + name for name in experiment.config.features for prefix in ("", CONTEXT)]
+
+
 def _refuse_a_metrics_column(table: Table, chunk: Chunk, experiment: Experiment) -> None:
     """In a file with no values, whose every row would count as a click, even those with a 0."""
     for name in () if "value" in table.chosen else experiment.config.metrics:
@@ -87,8 +97,8 @@ def _refuse_a_metrics_column(table: Table, chunk: Chunk, experiment: Experiment)
                 heading = table.headings[at]
                 raise FileError(
                     f"The column {quoted(heading)} is named like a metric, but would not be read. "
-                    f"Send metric={name} and columns=value:{heading} or, if each row is a click, "
-                    "columns=value:-."
+                    f"Send metric={name} and columns=value:{heading}. If every row is a success, "
+                    "send columns=value:-."
                 )
 
 

@@ -56,7 +56,7 @@ class UploadOptions(Spec):
     decimal: str | None = None
     """A file's decimal mark: `.` or `,`."""
     encoding: str | None = None
-    """A file's encoding, as in `windows-1250`, unless it is UTF-8, UTF-16 or Windows-1252."""
+    """A file's encoding, as in `windows-1250`, unless it is UTF-8 or UTF-16."""
     sheet: str | None = None
     """The sheet to read, if a workbook has several."""
     where: str | None = None

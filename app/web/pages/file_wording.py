@@ -22,6 +22,7 @@ PHRASES = {
     " With curl, use --data-binary: -d drops line ends.": "",
     "upload them as observations": "choose “Traffic from somewhere else”",
     "send the new total with replace: true": f"upload the new total and {TICK}",
+    "send columns=value:-": "choose “Each row is a success” in the menu “Value”",
     "set replace": TICK,
     "Send the token exactly as select gave it": "It must be exactly what your site was given",
     "Send the same visitor as select got": "It must be the one that your site told Highdraw",

@@ -21,9 +21,9 @@ from ..routing import EXPERIMENT, Pages
 from ..visit import Visit
 from .file_wording import LABELS, menu_label, reworded
 
-# A correction, a date and a sheet belong to one file, and would do harm to the next.
-REMEMBERED = ("kind", "metric", "where", "timezone", "day_first", "decimal", "encoding")
-OPTIONS = (*REMEMBERED[1:], "at", "sheet", "replace")
+# A correction, a date, a sheet and an encoding belong to one file, and would do harm to the next.
+REMEMBERED = ("kind", "metric", "where", "timezone", "day_first", "decimal")
+OPTIONS = (*REMEMBERED[1:], "at", "sheet", "encoding", "replace")
 MENU = "column-"
 COOKIE, COOKIE_BYTES, COOKIE_SECONDS = "highdraw-upload", 4000, 400 * 86_400
 

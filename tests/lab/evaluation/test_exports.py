@@ -56,7 +56,7 @@ def test_revenue_from_narrowed_requests(api, tmp_path):
     for first, fields in ((0, {}), (2000, {"exclude": ["blue"]})):
         visitors = first + np.arange(2000)
         serve(api, rng, visitors, lambda hit: {"value": 10} if hit else None, **fields)
-    found = evaluated(api, tmp_path)
+    found = evaluated(api, tmp_path, "--kind=revenue")
     assert found["kind"] == "revenue" and near(found["arms"]["green"], 3)
     assert found["arms"]["blue"] is None
     assert found["cannot_tell"]["arms"]["blue"]["part"]["share"] == 0.5

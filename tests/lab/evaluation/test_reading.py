@@ -50,7 +50,8 @@ def test_the_cells_say_which_features_are_numbers(tmp_path):
     ("values", "options", "kind", "mean"),
     [
         ([1, None, None, None], [], "binary", 0.25),
-        ([10, None, None, None], [], "revenue", 2.5),
+        ([10, None, None, None], ["--kind=revenue"], "revenue", 2.5),
+        ([10, 0, 0, 0, 0, 0, 0, None], [], "revenue", 1.25),
         ([10, None, None, None], ["--kind=gaussian"], "gaussian", 10),
         ([2, 4, 2, 4, 3, None], [], "gaussian", 3),
         ([-2, 4, None, None], [], "gaussian", 1),
@@ -61,6 +62,19 @@ def test_what_an_empty_value_means(tmp_path, values, options, kind, mean):
     log = {"arm": ["a"] * len(values) * 20, "value": values * 20}
     found = results(write(tmp_path, log), "--randomised", *options)
     assert (found["kind"], found["logged"]["mean"]) == (kind, pytest.approx(mean))
+
+
+@pytest.mark.parametrize("given", [[4, 5], [0.25, 7.5], [0, 1]])
+def test_sparse_scores_are_not_taken_for_earnings(tmp_path, given):
+    path = write(tmp_path, {"arm": ["a"] * 200, "value": (given + [None] * 8) * 20})
+    assert "80% of the values are empty. Add --kind" in run(path, "--randomised").stderr
+    found = results(path, "--randomised", "--kind=gaussian")
+    assert found["logged"]["mean"] == pytest.approx(np.mean(given))
+
+
+def test_names_that_may_be_garbled_come_with_their_cure(tmp_path):
+    (tmp_path / "log.csv").write_text("arm,value\n" + "Жук,1\nЩит,0\n" * 20, "cp1251")
+    assert "option encoding" in " ".join(results(tmp_path / "log.csv", "--randomised")["notes"])
 
 
 def test_a_negative_value_in_an_export_is_a_score(tmp_path):

@@ -216,9 +216,29 @@ def test_an_upload_killed_halfway_and_sent_again_counts_once(start_server):
 
 def test_a_receipt_warns_of_a_file_with_no_values_or_no_rows(api):
     api.create()
-    file = f"decision,Opened\n{api.select()['decision']},no\n"
+    file = f"decision,Name\n{api.select()['decision']},Ann\n"
     for content, words in ((file, "each row is a click"), ("decision,value\n", "--data-binary")):
         response = api.post(
             "/reward/batch?dry_run=true", content=content, headers={"content-type": "text/csv"}
         )
         assert words in ok(response)["note"]
+
+
+@pytest.mark.parametrize(
+    "cells", [("1", "0"), ("yes", "No"), ("Y", "N"), ("TRUE", ""), ("$12.50", "$0.00"), ("20", "-")]
+)
+def test_an_outcome_that_would_not_be_read_is_named(api, cells):
+    api.create()
+    file = lines("decision,Bought", *map(",".join, zip(tokens(api, 2), cells, strict=True)))
+    refused(send(api, file), 422, "invalid_file", "Line 3", "'Bought'", "columns=value:-")
+    assert api.total("successes") == 0
+    assert upload(api, file, where=f"Bought:{cells[0]}")["counted"] == 1
+    assert tally(upload(api, file, columns="value:-")) == (1, 1, {})
+
+
+def test_other_columns_leave_each_row_a_click(api):
+    api.create(features={"member": "number"})
+    first, second = tokens(api, 2)
+    header = "decision,Row,Hour,Member,Total,Clicked,Country,Note"
+    file = lines(header, f"{first},0,0,0,12.50,yes,NO,", f"{second},1,13,1,8,yes,SE,")
+    assert upload(api, file)["counted"] == 2

@@ -70,3 +70,16 @@ def test_the_page_offers_metrics_and_says_how_to_choose_rows(worker, api):
     form = {"where": "event:bounce", "metric": "bounced", "apply": ""}
     assert "Counted 1" in text_of(person.post(f"{ADS}/files", files=file, data=form))
     assert api.total("successes") == 0
+
+
+def test_an_unread_outcome_is_settled_in_the_menu(worker, api):
+    api.create()
+    person, file = sign_in(worker), f"decision,Mobile\n{api.select()['decision']},0\n"
+
+    def check(**form):
+        return person.post(f"{ADS}/files", data=form, files={"file": ("a.csv", file)})
+
+    refusal = check()
+    assert "“Each row is a success” in the menu “Value”" in text_of(refusal, 422)
+    assert '<option value="-">Each row is a success' in refusal.text
+    assert "Would count 1" in text_of(check(**{"column-value": "-"}))
