@@ -63,7 +63,7 @@ def arms(site: str) -> list[dict[str, Any]]:
     return [
         {
             "name": name,
-            "payload": {"text": ad.text, "image": f"{site}/{name}.svg", "alt": ""},
+            "payload": {"text": ad.text, "image": f"{site}/{name}.svg"},
             "url": f"{site}/clicked/{name}",
         }
         for name, ad in ADS.items()
