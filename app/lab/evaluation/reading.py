@@ -17,6 +17,7 @@ from ...files.columns import CONTEXT
 from ...files.errors import listed
 from ...files.header import fold
 from ...files.records import ASSUMED
+from ...files.rows import cells_at
 from ...quoting import quoted
 from .features import Feature
 from .log import NO_ARM, Log
@@ -66,7 +67,7 @@ def read_log(path: Path, request: Request, progress: Callable[[float], object] =
     if not seen.any():
         raise FileError("No row is an impression: seen is 0 in all of them.")
     empty = np.isnan(columns["value"]) & seen
-    kind = request.kind or _kind_of(columns["value"][seen], cells.is_export)
+    kind = request.kind or cells.stated_kind or _kind_of(columns["value"][seen], cells.is_export)
     if kind == "binary":
         wrong = seen & ~empty & ~np.isin(columns["value"], (0, 1))
         cells.refuse(wrong, "value", "is not 0 or 1. Correct it, or give another --kind.")
@@ -107,6 +108,7 @@ class _Cells:
         size = source.seek(0, 2)
         table, self.features = _table(source, request)
         self.found, self.is_export = table.found, "rewarded_at" in table.headings
+        self.stated_kind = _stated_kind(table)
         self.may_be_garbled = table.encoding_is_assumed
         places: dict[str, dict[Any, int]] = {
             name: defaultdict(count(1).__next__, {None: 0}) for name in TEXTS
@@ -195,6 +197,14 @@ def _check_cells(cells: _Cells) -> None:
         "must be above 0 and at most 1, as in 0.25. Leave it empty if it is not known.",
     )
     cells.refuse(abs(cells.columns["value"]) > LARGEST, "value", "is too large to be a reward.")
+
+
+def _stated_kind(table: Table) -> str | None:
+    """An export says what kind its column `value` is, but not its metrics."""
+    if table.found["value"] != "value" or "reward_kind" not in table.headings:
+        return None
+    cells = cells_at(list(table.header.below), table.headings.index("reward_kind"))
+    return next((cell for cell in cells if cell in ("binary", *EMPTY_VALUES)), None)
 
 
 def _kind_of(values: Floats, is_export: bool) -> str:

@@ -29,7 +29,7 @@ Cells = Sequence[str]
 # No heading but `decision` and `value` means anything to an upload, so it can be sent back.
 HEADINGS = (
     *("decision", "arm", "decided_at", "seen", "value", "rewarded_at", "visitor_hash"),
-    *("probability", "group", "candidates"),
+    *("probability", "group", "candidates", "reward_kind"),
 )
 PART_BYTES = 1 << 20
 
@@ -88,6 +88,7 @@ class _Table:
             _each(page.probability, _number),
             _each(page.cohort, lambda cohort: "holdout" * is_held(cohort)),
             await self._candidates(list(zip(page.lineup, page.barred, strict=True))),
+            [experiment.kind.name] * len(rows),
             *await self._contexts(page.context),
             *await self._measured(rows),
         ]

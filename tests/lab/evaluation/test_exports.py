@@ -56,10 +56,19 @@ def test_revenue_from_narrowed_requests(api, tmp_path):
     for first, fields in ((0, {}), (2000, {"exclude": ["blue"]})):
         visitors = first + np.arange(2000)
         serve(api, rng, visitors, lambda hit: {"value": 10} if hit else None, **fields)
-    found = evaluated(api, tmp_path, "--kind=revenue")
+    found = evaluated(api, tmp_path)
     assert found["kind"] == "revenue" and near(found["arms"]["green"], 3)
     assert found["arms"]["blue"] is None
     assert found["cannot_tell"]["arms"]["blue"]["part"]["share"] == 0.5
+
+
+@pytest.mark.parametrize(("kind", "mean"), [("gaussian", 0.5), ("binary", 0.1)])
+def test_an_export_says_whether_its_empty_values_are_zeros(api, tmp_path, kind, mean):
+    api.create(policy="uniform", reward={"kind": kind})
+    scored = enumerate(api.select_many(200)[:40])
+    api.reward_many([{"decision": choice["decision"], "value": i % 2} for i, choice in scored])
+    found = evaluated(api, tmp_path)
+    assert (found["kind"], found["logged"]["mean"]) == (kind, pytest.approx(mean))
 
 
 def test_an_export_with_no_exploration_tells_only_what_was_logged(api, tmp_path):

@@ -123,12 +123,13 @@ def test_contexts_and_metrics_have_a_column_each(api):
         "probability": "1",
         "group": "",
         "candidates": "",
+        "reward_kind": "binary",
         "context.town": '\'=zürich, "old"',
         "context.age": "19.99",
         "metric.opened": "",
         "metric.cost": "0.30000000000000004",
     }
-    assert list(bare.values()) == ["1", *[""] * 6]
+    assert list(bare.values()) == ["1", "", "", "binary", *[""] * 4]
     assert tally(upload(api, export(api))) == (0, 2, {})
 
 
