@@ -4,11 +4,13 @@ import gc
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import cache
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
+from starlette.routing import BaseRoute
 from uvicorn.config import STARTUP_FAILURE
 
 from .api import documentation, experiments, operations, serving, uploads
@@ -22,6 +24,15 @@ from .web import dashboard
 from .web.script.route import router as script_router
 
 ENDPOINTS = [*experiments.endpoints, *serving.endpoints, *uploads.endpoints, *operations.endpoints]
+
+
+@cache
+def _api_routes() -> list[BaseRoute]:
+    """They hold no state, and their schemas are most of the work of making an application."""
+    holder = FastAPI(openapi_url=None)
+    for endpoint in ENDPOINTS:
+        endpoint.add_to(holder)
+    return holder.routes
 
 
 def create_app(settings: Settings, clock: Clock = system_clock) -> Gateway:
@@ -47,8 +58,7 @@ def create_app(settings: Settings, clock: Clock = system_clock) -> Gateway:
         lifespan=lifespan,
         exception_handlers={HTTPException: render_error},
     )
-    for endpoint in ENDPOINTS:
-        endpoint.add_to(app)
+    app.router.routes += _api_routes()
     app.include_router(script_router)
     app.include_router(dashboard.router)
     generate = app.openapi

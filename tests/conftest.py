@@ -3,21 +3,20 @@
 # ruff: noqa: E402
 import gc
 import os
-import sys
+import shutil
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
-# As the `highdraw` command does, and before NumPy is loaded.
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-gc.set_threshold(20_000)
-# Or each of the many processes that the tests start would compile app/ again.
-os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-sys.dont_write_bytecode = False
 pytest.register_assert_rewrite("tests.support")
 
+from tests.support import machine
+
+machine.tune()
+
 from highdraw.lab.server import Server
+from highdraw.service.runtime.lifetime import prepare
 from highdraw.settings import Settings
 from tests.support import postgres as postgres_support
 from tests.support.api import Api, Clock, Worker
@@ -66,10 +65,38 @@ def database():
     return "sqlite"
 
 
+@pytest.fixture(scope="session")
+def migrated_sqlite(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("migrated") / "data"
+    prepare(Settings(data_dir=folder, database_url=None, admin_key=None))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def migrated_postgres(postgres, tmp_path_factory):
+    url = postgres.new_database()
+    prepare(Settings(data_dir=tmp_path_factory.mktemp("migrated"), database_url=url))
+    return url
+
+
 @pytest.fixture
-def database_url(request, database):
+def already_migrated():
+    """Makes the test's database a copy of a migrated one. Without this it starts empty."""
+
+
+@pytest.fixture
+def database_url(request, database, tmp_path):
     """None stands for the SQLite file in the data folder."""
-    return request.getfixturevalue("postgres").new_database() if database == "postgres" else None
+    copied = "already_migrated" in request.fixturenames
+    migrated = request.getfixturevalue(f"migrated_{database}") if copied else None
+    if database == "postgres":
+        postgres = request.getfixturevalue("postgres")
+        yield (url := postgres.new_database(migrated))
+        postgres.drop_database(url)
+    else:
+        if migrated:
+            shutil.copytree(migrated, tmp_path / "data", ignore=shutil.ignore_patterns("admin.*"))
+        yield None
 
 
 @pytest.fixture
@@ -92,7 +119,7 @@ def start_worker(tmp_path, database_url, clock):
 
 
 @pytest.fixture
-def worker(start_worker):
+def worker(start_worker, already_migrated):
     return start_worker()
 
 

@@ -3,6 +3,7 @@
 Each command imports what it needs when it runs, so that `--help` answers at once.
 """
 
+import gc
 import os
 
 import click
@@ -25,6 +26,7 @@ def main() -> None:
     """Highdraw picks which ad to show, and learns from the clicks."""
     # Our matrices are small, and OpenBLAS's idle threads spin on the other cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(20_000)  # importing makes many objects, and hardly any garbage
 
 
 for commands in (

@@ -74,8 +74,19 @@ class Postgres:
     def url(self, database):
         return f"postgresql://highdraw:{self.password}@127.0.0.1:{self.port}/{database}"
 
-    def new_database(self):
-        name = f"test_{secrets.token_hex(4)}"
-        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+    def new_database(self, copy_of=None):
+        """Takes and returns URLs."""
+        name, template = f"test_{secrets.token_hex(4)}", _name(copy_of or "template1")
+        self._execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self.url(name)
+
+    def drop_database(self, url):
+        self._execute(f"DROP DATABASE {_name(url)} WITH (FORCE)")
+
+    def _execute(self, sql):
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(sql)
+
+
+def _name(url):
+    return url.rpartition("/")[2]
