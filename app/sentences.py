@@ -40,7 +40,10 @@ def lift_in_words(lift: Mapping[str, Any], kind: "Kind | type[Kind]", arm: str |
         found = f"{moved} the {words.mean} by about {size} against {rival}"
     if low > 0 or high < 0:
         least, most = sorted((low, high), key=abs)
-        return f"It has {found}; between {number(least)} and {number(most)}."
+        found += f"; between {number(least)} and {number(most)}."
+        if lift["provisional"]:
+            return f"So far it has {found} Results that are still to come could reverse that."
+        return f"It has {found}"
     doubt = ":" if size == "0" else ", but that could be chance:"
     return (
         f"So far it has {found}{doubt} the truth lies between "

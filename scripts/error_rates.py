@@ -5,14 +5,15 @@ Usage: python scripts/error_rates.py [RUNS]
 
 import sys
 from collections.abc import Iterator
+from functools import partial
 from itertools import product
 
 import numpy as np
 
 from highdraw.bandit.analysis.betting import ERROR
 from highdraw.bandit.analysis.lift import Group, Lift, estimate_lift
-from highdraw.bandit.analysis.limits import ABOVE, BELOW, surely_past
-from highdraw.bandit.arrays import Counts, Floats, ratio
+from highdraw.bandit.analysis.limits import ABOVE, BELOW, clump_size, surely_past
+from highdraw.bandit.arrays import Counts, Floats, Ints, ratio
 from highdraw.bandit.kinds import kind_of
 from highdraw.bandit.model import Kind
 
@@ -23,6 +24,7 @@ KINDS = {
 }
 VISITS = "once", "returning", "sticky"
 RATES = np.array([[0.04, 0.06, 0.03], [0.04, 0.03, 0.07]])  # by audience and arm; 0 is held out
+CROWDS = "once", "returning", "heavy"
 ORDER = 40.0  # the mean amount
 
 
@@ -110,9 +112,32 @@ def impressions_to_tell(seed: int) -> int:
             return int(shown.sum())
 
 
-def impressions_to_pause(kind: Kind, rate: float, side: int, most: int, seed: int) -> int | None:
+def crowd(name: str, side: int, size: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
+    """Who each of an arm's impressions is for, and their chance of a hit over the usual one.
+
+    One in a thousand of the `heavy` crowd comes 100 times running. Those never hit, except that a
+    tenth of them always do if the limit is a `max`.
+    """
+    if name == "once":
+        return np.arange(1, size + 1), np.ones(size)
+    if name == "returning":
+        loyalty = np.cumsum(rng.lognormal(0, 1.5, size))
+        who = loyalty.searchsorted(rng.random(size) * loyalty[-1])
+        return who + 1, rng.gamma(2, 0.5, size)[who]
+    is_heavy, always = rng.random(size) < 0.001, 0.1 if side == ABOVE else 0
+    others = (0.999 + 0.1 - 0.1 * always / 0.03) / 0.999  # so that the mean over impressions is 1
+    keenness = np.where(is_heavy, (rng.random(size) < always) / 0.03, others)
+    who = np.repeat(np.arange(size), np.where(is_heavy, 100, 1))[:size]
+    return who + 1, keenness[who]
+
+
+def impressions_to_pause(
+    kind: Kind, rate: float, side: int, most: int, seed: int, visits: str = "once"
+) -> int | None:
     """Of two arms, one has this rate. The other's is 3%, which is also their limit."""
-    values = rewards(kind, np.repeat([[rate], [0.03]], most, axis=1), np.random.default_rng(seed))
+    rng = np.random.default_rng(seed)
+    who, keenness = zip(*(crowd(visits, side, most, rng) for _ in range(2)), strict=True)
+    values = rewards(kind, np.array([[rate], [0.03]]) * keenness, rng)
     hit = (values != 0).astype(float)
     hits, totals, squares = (x.cumsum(axis=1) for x in (hit, values, values**2))
     limit = float(expected(kind, np.array(0.03)))
@@ -125,8 +150,10 @@ def impressions_to_pause(kind: Kind, rate: float, side: int, most: int, seed: in
         )
         counts.scatter = np.maximum(squares[:, at] - counts.mean * totals[:, at], 0)
         cells = np.transpose([counts.impressions, counts.hits, totals[:, at]])
-        if surely_past(kind, counts, cells, limit, side, ERROR / 2).any():
-            return int(shown)
+        is_sure = partial(surely_past, kind, counts, cells, limit, side, ERROR / 2)
+        for arm in np.flatnonzero(is_sure()):
+            if is_sure(clump_size(who[arm][:shown], side * (values[arm, :shown] - limit)))[arm]:
+                return int(shown)
     return None
 
 
@@ -141,12 +168,15 @@ def main(runs: int) -> None:
     print(f"  at the median after {np.median(needed):,.0f}")
     print("Runs in which one of two arms at their limit was paused, in 50,000 impressions each")
     for (name, kind), (end, side) in product(KINDS.items(), {"max": ABOVE, "min": BELOW}.items()):
-        paused = [impressions_to_pause(kind, 0.03, side, 50_000, seed) for seed in seeds]
-        print(f"  {name}, {end}: {np.mean([each is not None for each in paused]):.1%}")
-    late = [
-        impressions_to_pause(KINDS["binary"], 0.09, ABOVE, 5000, seed) or 5000 for seed in seeds
-    ]
-    print(f"9% against a limit of 3%: paused after {np.median(late):.0f}, at most {max(late)}")
+        for visits in CROWDS:
+            paused = [impressions_to_pause(kind, 0.03, side, 50_000, s, visits) for s in seeds]
+            print(f"  {name}, {end}, {visits}: {np.mean([n is not None for n in paused]):.1%}")
+    print("Impressions until 9% was paused against a limit of 3%")
+    for visits in CROWDS:
+        binary = KINDS["binary"]
+        late = [impressions_to_pause(binary, 0.09, ABOVE, 5000, s, visits) or 5000 for s in seeds]
+        soon = np.mean(np.array(late) <= 1000)
+        print(f"  {visits}: median {np.median(late):.0f}, most {max(late)}, {soon:.1%} by 1,000")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ def said(kind, gain, low, high, relative=None, arm="old"):
     """The figures are totals over 1,000 impressions, except for scores."""
     each = 1 if kind == "gaussian" else 1000
     lift = {"mean": gain / each, "interval": (low / each, high / each), "relative": relative}
-    return lift_in_words(lift | {"impressions": 1000}, KINDS[kind], arm)
+    return lift_in_words(lift | {"impressions": 1000, "provisional": False}, KINDS[kind], arm)
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,11 @@ def ratio(top: Floats, bottom: Floats) -> Floats:
     return top / np.where(bottom > 0, bottom, np.inf)
 
 
+def rough_size(sums: Floats) -> bytes:
+    """A key for slow work, which changes once any of these has moved by some hundredths."""
+    return (np.log1p(abs(sums)) // 0.03).tobytes()
+
+
 @dataclass(slots=True)
 class Counts:
     """Lifetime statistics. A hit is a click, a Gaussian observation or a decision that earned.

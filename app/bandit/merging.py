@@ -76,7 +76,19 @@ def corrections_from_parts(
     `parts` gives the cells of the periods that it was made of, PARTS_AT_ONCE or fewer at a time.
     Where they fall short of its `cells`, the rest takes no part in comparisons.
     """
-    pooled, corrections = np.zeros_like(cells), np.zeros_like(cells)
+    pooled, corrections = merge_in(model, counts, np.zeros_like(cells), np.zeros_like(cells), parts)
+    if corrections.ndim == 2:
+        known = comparable_table(model.kind, pooled, corrections)
+        corrections[:, EXTRA_TOTAL], corrections[:, LOST_TRIALS] = corrections_to(
+            known, raw_table(model.kind, cells)
+        )
+    return corrections
+
+
+def merge_in(
+    model: Model, counts: Counts, pooled: Floats, corrections: Floats, parts: Iterable[Floats]
+) -> tuple[Floats, Floats]:
+    """A merged period's cells and corrections, once these later periods have joined it."""
     for some in parts:
         joined = np.concatenate([pooled[..., None, :, :], some], axis=-3)
         earlier, times = np.zeros_like(joined), np.zeros(joined.shape[-3], dtype=np.int64)
@@ -84,12 +96,7 @@ def corrections_from_parts(
         evidence = Evidence(model, counts, Periods(times, times, joined, earlier))
         [merge] = merges_of(evidence, [slice(0, len(times))])
         pooled, corrections = joined.sum(axis=-3), merge.corrections
-    if corrections.ndim == 2:
-        known = comparable_table(model.kind, pooled, corrections)
-        corrections[:, EXTRA_TOTAL], corrections[:, LOST_TRIALS] = corrections_to(
-            known, raw_table(model.kind, cells)
-        )
-    return corrections
+    return pooled, corrections
 
 
 def merges_of(evidence: Evidence, spans: list[slice]) -> list[Merge]:

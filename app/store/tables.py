@@ -285,8 +285,15 @@ delays = _of_experiment(
     Column("hits", BigInteger, nullable=False),
 )
 
-# The part of `metric_counters` that belongs to recent periods, whose windows may be open.
+# The part of `metric_counters` that belongs to periods whose windows may be open, and to silences.
 metric_cells = _of_experiment("metric_cells", *_cells(Column("metric", Integer, primary_key=True)))
+# The merge corrections of all the rest of it, which counts as one merged period.
+metrics_merged = _of_experiment(
+    "metrics_merged",
+    Column("metric", Integer, primary_key=True),
+    Column("arm", Integer, primary_key=True),
+    *(Column(name, Double, nullable=False) for name in ("effects", "extra_total", "lost_trials")),
+)
 
 merged = _of_experiment(
     "merged",

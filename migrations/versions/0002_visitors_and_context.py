@@ -123,6 +123,8 @@ def _make_room_for_holdouts_and_metrics() -> None:
         _create(table, {"metric": small, "arm": small}, *totals)
     cell = {"impressions": big, "hits": big, "total": sa.Double}
     _create("metric_cells", {"period": big, "arm": small, "metric": small}, *_required(**cell))
+    corrections = _required(effects=sa.Double, extra_total=sa.Double, lost_trials=sa.Double)
+    _create("metrics_merged", {"metric": small, "arm": small}, *corrections)
     _create("members", {"visitor": big}, *_required(cohort=small, **cell))
     _create("cohorts", {"until": big, "cohort": small}, *_required(sums=sa.Text))
 

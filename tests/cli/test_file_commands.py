@@ -211,16 +211,20 @@ def test_report_tells_of_the_lift_the_guardrails_and_the_ending(highdraw, server
     new = [choice for choice in api.select_many(2000, name) if choice["arm"] == "new"]
     click(api, new)
     eventually(lambda: api.report(name)["last_winner"])
-    click(api, new[:200], metric="refund")
+    refunded = new[::3]
+    click(api, refunded, metric="refund")
     ok(api.post(f"/experiments/{name}/conclude"))
     told, _, refunds, costs = highdraw("report", name).output.split("\n\n")
     _, ending, lift, guardrail = told.splitlines()
     assert ending.endswith("and each visitor now gets old.")
-    assert lift.startswith("It has earned about ") and " more clicks than old; between " in lift
+    assert (
+        lift.startswith("So far it has earned about ") and " more clicks than old; between " in lift
+    )
+    assert lift.endswith("Results that are still to come could reverse that.")
     assert guardrail == "new was paused by the guardrail on refund."
     assert refunds.startswith("refund, max 3.00%")
     rows = {row[0]: row[1:4] for row in map(str.split, refunds.splitlines()[2:])}
-    assert rows["new"] == [str(len(new)), "200", f"{200 / len(new):.2%}"]
+    assert rows["new"] == [str(len(new)), str(len(refunded)), f"{len(refunded) / len(new):.2%}"]
     assert ["new", str(len(new)), "0", "-", "-"] in map(str.split, costs.splitlines())
     change(api, "new", name, state="retired")
     assert "new was the provisional winner on" in highdraw("report", name).output

@@ -29,10 +29,12 @@ class LateCells(NamedTuple):
         """The periods without these. They are the same object if there are none."""
         if not len(self.times):
             return periods
-        holders = periods.starts.searchsorted(self.periods, side="right") - 1
-        cells = periods.cells.copy()
+        return replace(periods, cells=self.taken_from(periods.cells, periods.starts))
+
+    def taken_from(self, cells: Floats, starts: Ints | list[int]) -> Floats:
+        holders, cells = np.searchsorted(starts, self.periods, side="right") - 1, cells.copy()
         np.subtract.at(cells, (holders, self.arms), self.cells)
-        return replace(periods, cells=cells)
+        return cells
 
 
 class Finality(NamedTuple):
@@ -44,9 +46,9 @@ class Finality(NamedTuple):
     now: int
     window: int
     late: LateCells | None = None  # if sticky: added in the last window, over a window late
-    # What sticky visitors earned on visits after some arm of their time had stopped.
-    unmatched: LateCells | None = None
     resumed: Flags | bool = False  # by arm. The visitors that it lost meanwhile do not come back
+    # The periods, less what sticky visitors earned on visits after an arm of their time stopped.
+    matched: Periods | None = None
 
     def looks(self, periods: Periods) -> Iterator[tuple[Periods, Flags]]:
         """The periods as they stood at each time that matters, and which were settled by then."""

@@ -2,18 +2,29 @@
 
 import numpy as np
 
-from ..arrays import HITS, IMPRESSIONS, TOTAL, Counts, Flags, Floats, ratio
+from ..arrays import HITS, IMPRESSIONS, TOTAL, Counts, Flags, Floats, Ints, ratio
 from ..kinds.amounts import UNSEEN_ORDER
 from ..model import Kind
 from .betting import wealth
 
 ABOVE, BELOW = 1, -1
+SET_ASIDE = 5  # visitors
 
 
 def surely_past(
-    kind: Kind, counts: Counts, cells: Floats, limit: float, side: int, error: float
+    kind: Kind,
+    counts: Counts,
+    cells: Floats,
+    limit: float,
+    side: int,
+    error: float,
+    clump: float = 1,
 ) -> Flags:
-    """Judged on `cells`, by (arm, field). The lifetime `counts` tell how rewards vary."""
+    """Judged on `cells`, by (arm, field). The lifetime `counts` tell how rewards vary.
+
+    It takes a `clump` of trials to tell as much as an independent one.
+    """
+    cells = cells / clump
     trials, noise = kind.trials(cells[:, IMPRESSIONS], cells[:, HITS]), kind.noise(counts)
     excess = side * (cells[:, TOTAL] - trials * limit)
     if kind.ceiling is None:
@@ -21,7 +32,8 @@ def surely_past(
         excess = ratio(excess, np.sqrt(noise.variance))
         unseen = UNSEEN_ORDER * np.maximum(1, ratio(excess, trials) * (side == BELOW))
         variance = trials + unseen * abs(excess)
-        return wealth(excess, variance, noise.freedom, jumps=False) >= 1 / error
+        freedom = None if noise.freedom is None else np.maximum(noise.freedom / clump, 1)
+        return wealth(excess, variance, freedom, jumps=False) >= 1 / error
     totals = kind.totals(counts)
     usual = (noise.jump @ totals) / totals.sum() if totals.any() else kind.ceiling
     unit = np.maximum(np.maximum(noise.jump, usual), limit)
@@ -30,3 +42,21 @@ def surely_past(
         unseen = np.clip(kind.ceiling - unit, 0, UNSEEN_ORDER * unit)
         excess, variance = excess - unseen, variance + unseen**2
     return wealth(excess / unit, variance / unit**2, None, jumps=True) >= 1 / error
+
+
+def clump_size(visitors: Ints, excess: Floats) -> float:
+    """The design effect of returning visitors, from a sample of each trial's excess over a limit.
+
+    It is infinite if the sample has no excess, for then the lifetime's stems from older trials,
+    of whose visitors nothing is known.
+    """
+    if not len(excess):
+        return 1
+    places = np.unique(visitors, return_inverse=True)[1]
+    own, squares = np.bincount(places, excess), np.bincount(places, excess**2)
+    # The heaviest must not hide what the rest show. So it is also worked out without the first few,
+    # at the price of the excess that goes with them.
+    order = own.argsort()
+    rest, together, apart = (x[order].cumsum()[-1 - SET_ASIDE :] for x in (own, own**2, squares))
+    sizes = np.maximum(ratio(together, apart), 1) * ratio(rest[-1], rest) ** 2
+    return max(float(sizes[(rest > 0) & (rest[-1] > 0)].min(initial=np.inf)), 1)

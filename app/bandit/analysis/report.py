@@ -14,6 +14,7 @@ from ..model import Belief
 from ..periods import Evidence
 from ..shapes import Shape
 from .chances import chances_of_best
+from .cut_short import on_like_visits
 from .finality import Finality
 from .winner import missed, verdict, wins_on_estimates
 
@@ -32,6 +33,7 @@ class Standing:
     modelled: bool  # and they come from the contextual model
     since: int  # the first period that they rest on, which is 0 unless the arms changed places
     tried: Flags
+    ranks: Floats  # as `ranking` gives them
     mean: Floats
     sd: Floats
 
@@ -73,7 +75,9 @@ class _Beliefs(NamedTuple):
     ranks: Floats  # higher for an arm that would lead another; NaN for one that cannot lead
 
 
-def _believe(evidence: Evidence, modelled: Estimates | None) -> _Beliefs:
+def _believe(
+    evidence: Evidence, modelled: Estimates | None, sticky: tuple[Floats, Finality] | None = None
+) -> _Beliefs:
     (model, counts, _), kind = evidence, evidence.model.kind
     pooled = kind.learned_posterior(model, counts)
     if modelled:  # the model has a guess even for an arm of which nothing is known
@@ -87,6 +91,8 @@ def _believe(evidence: Evidence, modelled: Estimates | None) -> _Beliefs:
         or bool(doubted)
         or _timing_matters(evidence, fair, pooled)
     )
+    if sticky and (matched := on_like_visits(evidence, *sticky, fair)):
+        fair, adjusted = matched, True
     lifetime = kind.posterior(model, counts) if model.textbook else pooled
     trials, means = kind.trials(counts.impressions, counts.hits), lifetime.mean
     if adjusted:
@@ -117,7 +123,9 @@ def ranking(evidence: Evidence, modelled: Estimates | None = None) -> Floats:
 def judge(evidence: Evidence, served_until: Floats, finality: Finality) -> Standing:
     """`served_until` is inf for an arm that can be served, the time at which it stopped for one
     that is paused or has ended, and -inf for one that does not compete."""
-    return _judge(evidence, _believe(evidence, None), served_until, finality)
+    return _judge(
+        evidence, _believe(evidence, None, (served_until, finality)), served_until, finality
+    )
 
 
 def contenders(served_until: Floats, tried: Flags) -> Floats:
@@ -157,6 +165,7 @@ def _judge(
         modelled,
         fair.since if isinstance(fair, Fit) else 0,
         beliefs.tried,
+        beliefs.ranks,
         belief.mean,
         belief.sd,
     )
@@ -175,7 +184,7 @@ def summarise(
     Where arms had unlike visitors, give the contextual model's estimates. A winner on those is
     always provisional: only a fit to the settled part of the log can say more.
     """
-    beliefs, model = _believe(evidence, modelled), evidence.model
+    beliefs, model = _believe(evidence, modelled, (served_until, finality)), evidence.model
     standing = _judge(evidence, beliefs, served_until, finality)
     if standing.adjusted:
         shape = model.kind.shape(standing.mean, standing.sd)
@@ -183,10 +192,12 @@ def summarise(
         shape = beliefs.lifetime.shape()
     # Beside arms that have been tried, one that has not has no more than a guess to show.
     live = served_until == np.inf
-    known = live & (beliefs.tried | model.own_prior | np.isnan(standing.mean))
+    known = live & (beliefs.tried | model.own_prior)
+    competing = known | (live & np.isnan(standing.mean))
     prob_best, expected_loss = _prospects(
-        shape, standing.mean, known if standing.leader is not None else live
+        shape, standing.mean, competing if standing.leader is not None else live
     )
+    prob_best = _allow_for_untried(prob_best, standing, live, known)
     low, high = shape.quantile(0.025), shape.quantile(0.975)
     if least := model.kind.least_interval(evidence.counts):
         scale = np.maximum(ratio(standing.mean, beliefs.lifetime.mean), TINY)  # 1 unless adjusted
@@ -199,6 +210,21 @@ def summarise(
         expected_loss=expected_loss,
         shape=shape,
     )
+
+
+def _allow_for_untried(prob_best: Floats, standing: Standing, live: Flags, known: Flags) -> Floats:
+    """Where only one live arm is known, any arm is as likely as another to be the best.
+
+    That one has its own chance, and those of the stopped arms that it led.
+    """
+    leader = standing.leader
+    if leader is None or known.sum() > 1 or not standing.tried[leader]:
+        return prob_best
+    untried = live & ~known
+    led = (standing.tried & (standing.mean <= standing.mean[leader])).sum()
+    shares: Floats = untried.astype(float)
+    shares[leader] = led
+    return shares / int(led + untried.sum())
 
 
 def _highest(scores: Floats, among: Flags) -> int | None:

@@ -95,14 +95,12 @@ def verdict(
     def wins(contest: Contest, periods: Flags) -> bool:
         return _is_enough(contest.beaten(periods, needed), lasted)
 
-    # A stopped arm's sticky visitors earn no more for it, so nor may its rivals'.
-    fair = finality.unmatched.undo(evidence.periods) if finality.unmatched else evidence.periods
-
     def contest_on(periods: Periods, first: int) -> Contest:
         contest = _contest(evidence._replace(periods=periods), first, arm, rivals)
-        if fair is evidence.periods:
+        if finality.matched is None:
             return contest
-        matched = _contest(evidence._replace(periods=fair), first, arm, rivals)
+        # A stopped arm's sticky visitors earn no more for it, so nor may its rivals'.
+        matched = _contest(evidence._replace(periods=finality.matched), first, arm, rivals)
         cut_short = stopped | finality.resumed
         return contest.replacing((cut_short | cut_short[arm])[rivals], matched)
 

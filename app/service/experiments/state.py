@@ -5,6 +5,7 @@ from dataclasses import fields
 
 import numpy as np
 
+from ...bandit.analysis.metrics import Timing
 from ...bandit.arrays import Arms, Counts, Flags, Floats, Ints
 from ...bandit.kinds import kind_of
 from ...bandit.model import Model
@@ -46,6 +47,7 @@ class Experiment:
         self.learner = Learner()
         self.model_revision = 0  # of the newest contextual model that any worker has stored
         self.targeting, self.unrewarded = Targeting(), Unrewarded()
+        self.timings: dict[int, tuple[object, Timing | None]] = {}  # by metric, with their basis
         self.tagged = False
         self._deleted: tuple[int, ...] = ()  # the positions of arms that have ever been
         self.configure(row)

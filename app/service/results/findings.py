@@ -53,6 +53,7 @@ class Findings:
             leader=leader,
             winner=winner,
             tried=arms.spread(summary.tried, False),
+            ranks=arms.spread(summary.ranks, np.nan),
             mean=arms.spread(summary.mean, np.nan),
             sd=arms.spread(summary.sd, np.nan),
             low=arms.spread(summary.low, np.nan),

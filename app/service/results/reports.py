@@ -13,7 +13,7 @@ from cachetools import LRUCache
 from ...bandit.analysis.finality import Finality
 from ...bandit.analysis.report import Summary, contenders, summarise
 from ...bandit.analysis.winner import wins_on_estimates
-from ...bandit.arrays import Flags, Floats
+from ...bandit.arrays import Flags, Floats, rough_size
 from ...bandit.context.model import ContextModel
 from ...bandit.context.sample import Tags
 from ...bandit.context.summary import Estimates, Predictions
@@ -30,6 +30,7 @@ from ..learning.trainer import Trainer
 from ..schemas.errors import invalid
 from .findings import Findings, Tracked
 from .lift import current_lift, lift_over_time
+from .matched import read_matched
 from .metrics import metric_views
 from .segments import FeatureGain, Segments, SegmentView, gains, segment_views
 from .views import Beside, HistoryView, Report, period_views, report_view
@@ -114,12 +115,13 @@ class Reports:
         everything, left_out = await self._review(experiment), experiment.left_out
         evidence = without(everything, left_out)
         served_until, finality = arms.take(every_until), Finality(now, window)
+        unmatched = None
         if experiment.config.sticky:
             read = partial(read_late_cells, experiment=experiment.id, arms=arms)
             late = await self._database.read(read)
             resumed = np.isin(arms.positions, [arm for arm, _ in experiment.status.breaks])
             recent, unmatched = late.take(late.times < NEVER), late.take(late.times == NEVER)
-            finality = Finality(now, window, recent, unmatched, resumed)
+            finality = Finality(now, window, recent, resumed)
         basis = (
             version,
             left_out,
@@ -138,6 +140,10 @@ class Reports:
             return _Entry(basis, summarise(evidence, served_until, finality, modelled), known)
 
         if entry is None or entry.basis != basis:
+            if unmatched and len(unmatched.times):
+                undo = partial(read_matched, experiment.id, arms, everything, unmatched)
+                matched = without(await self._database.read(undo), left_out)
+                finality = finality._replace(matched=matched.periods)
             entry = self._cache[experiment.id] = await asyncio.to_thread(work_out)
         tracked = Tracked(arms, evidence, entry.summary)
         features, predictions = entry.predicted.features, entry.predicted.predictions
@@ -148,7 +154,7 @@ class Reports:
         self, experiment: Experiment, findings: Findings, unrecorded: dict[str, int]
     ) -> Report:
         async with self._one_view_at_a_time:
-            lift = await current_lift(self._database, experiment)
+            lift = await current_lift(self._database, experiment, self._clock())
             metrics = await metric_views(self._database, experiment, findings.tracked.arms)
             beside = Beside(lift, metrics)
             return await asyncio.to_thread(report_view, experiment, findings, beside, unrecorded)
@@ -187,9 +193,9 @@ class Reports:
             if not settled.any():
                 return False
             # Fitted again only once the settled part has changed by some hundredths.
-            sizes = np.log1p(abs(evidence.periods.cells[settled].sum(axis=0)).sum(axis=0)) // 0.03
+            sizes = rough_size(abs(evidence.periods.cells[settled].sum(axis=0)).sum(axis=0))
             since = late and as_of < now and int((late.times > as_of).sum())
-            key = experiment.id, arms.total, as_of < now, sizes.tobytes(), since
+            key = experiment.id, arms.total, as_of < now, sizes, since
             if key not in self._settled:
                 model = await self._trainer.fit(experiment, as_of - window, as_of)
                 predictions = (

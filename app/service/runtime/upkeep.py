@@ -10,8 +10,9 @@ from ...clock import DAY, SECOND
 from ...store.engine.change_feed import PACKED_AT_ONCE, read_packed
 from ...store.engine.session import StorageError
 from ...store.maintenance import deletion, retention
-from ...store.queries import activity, metrics
+from ...store.queries import activity
 from ...store.queries.labels import last_dispensable_use, prune_labels
+from ...store.queries.metric_periods import end_of_merge, plan_merge, save_merge
 from ..access.key_management import revoke_revived_keys
 from ..activity.webhook import Webhook
 from ..experiments.state import Experiment
@@ -97,7 +98,7 @@ class Upkeep:
             ids += old.difference(ids)  # which are packed
         for experiment in filter(None, map(service.catalog.with_id, ids)):
             if experiment.metrics:
-                await self._prune_metric_cells(experiment)
+                await self._merge_metric_periods(experiment)
             before = 0
             if days is not None:
                 before = self._cautious_now() - max(int(days * DAY), experiment.window)
@@ -111,15 +112,16 @@ class Upkeep:
             await self._service.writer.run(partial(activity.prune_items, time=before))
             await asyncio.sleep(PAUSE_SECONDS)
 
-    async def _prune_metric_cells(self, experiment: Experiment) -> None:
-        closed_by = self._cautious_now() - experiment.window
-        find = partial(metrics.closed_cells_end, experiment=experiment.id, closed_by=closed_by)
-        if (end := await self._service.database.read(find)) is not None:
-            # A guardrail needs the cells of a silence, in order to leave it out.
-            keep = await self._service.silences.in_doubt(experiment)
-            await self._service.writer.run(
-                partial(metrics.forget_cells, experiment=experiment.id, end=end, keep=keep)
-            )
+    async def _merge_metric_periods(self, experiment: Experiment) -> None:
+        service, closed_by = self._service, self._cautious_now() - experiment.window
+        find = partial(end_of_merge, experiment=experiment.id, closed_by=closed_by)
+        if (end := await service.database.read(find)) is None:
+            return
+        silences = await service.silences.in_doubt(experiment)
+        metrics = [(each.kind, each.min is not None) for each in experiment.measures[1:]]
+        plan = partial(plan_merge, experiment.id, metrics, experiment.tracked, end, silences)
+        if merge := await service.database.read(plan):
+            await service.writer.run(partial(save_merge, merge=merge))
 
     async def _prune_decisions(self, experiment: Experiment, before: int) -> None:
         service = self._service

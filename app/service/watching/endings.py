@@ -6,7 +6,6 @@ from typing import Literal
 
 import numpy as np
 
-from ...bandit.analysis.report import ranking
 from ...clock import Clock
 from ...quoting import quoted
 from ...store.rows import Conclusion
@@ -56,9 +55,7 @@ class Endings:
 
 def _best_first(experiment: Experiment, findings: Findings) -> list[int | None]:
     """With no traffic to go by, the default arm is taken to be the best."""
-    predictions, (arms, evidence, summary) = findings.predictions, findings.tracked
-    modelled = arms.estimates(predictions.arms()) if predictions and summary.modelled else None
-    ranks = np.nan_to_num(arms.spread(ranking(evidence, modelled), np.nan), nan=-2)
+    ranks = np.nan_to_num(findings.summary.ranks, nan=-2)
     if (default := experiment.positions.get(experiment.config.default_arm or "")) is not None:
         ranks[default : default + 1] = ranks[default : default + 1].clip(min=-1)
     if findings.summary.winner is not None:

@@ -1,19 +1,24 @@
 """Pausing the arms whose mean for a metric is surely past its limit."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from cachetools import LRUCache
 
 from ...bandit.analysis.betting import ERROR
-from ...bandit.analysis.limits import ABOVE, BELOW, surely_past
-from ...bandit.arrays import HITS, IMPRESSIONS, TOTAL
+from ...bandit.analysis.limits import ABOVE, BELOW, clump_size, surely_past
+from ...bandit.arrays import HITS, IMPRESSIONS, TOTAL, Flags, ratio, rough_size
+from ...bandit.subset import Subset
 from ...bandit.tracking.stretches import TimeRanges
 from ...clock import NEVER, Clock
 from ...store.engine.database import Database
 from ...store.engine.session import Session
 from ...store.queries import definitions
+from ...store.queries.metric_periods import read_metric_periods
 from ...store.queries.metrics import first_open_period, read_metrics, read_within
+from ...store.queries.visitors import read_trials
 from ...store.rows import Arm, ExperimentStatus
 from ..experiments.metrics import Measure, measures_of
 from ..experiments.record import Draft
@@ -28,6 +33,10 @@ class Breach(NamedTuple):
     metric: Measure
     mean: float
     limit: float
+    side: int
+    without: TimeRanges  # the periods that it does not rest on
+    size_of_evidence: bytes  # changes with every few hundredths of growth
+    is_sure: Callable[[float], Flags]  # for every arm, given the size of a clump
 
     @property
     def size(self) -> float:
@@ -40,60 +49,94 @@ class Guardrails:
     ) -> None:
         self._database, self._changes, self._clock = database, changes, clock
         self._silences = silences
+        self._by_visitor: LRUCache[object, bool] = LRUCache(1000)
 
     async def enforce(self, experiment: Experiment) -> int | None:
-        """Returns when the next window closes, if a `min` waits for that."""
-        arms, measures, now = list(experiment.arms), experiment.measures, self._clock()
-        judge = partial(_judge, experiment.id, arms, measures[1:], now - experiment.window)
+        """Returns when the next window closes, if a `min` waits for that.
 
-        async def find(in_doubt: TimeRanges) -> tuple[list[Breach], int | None]:
+        The totals are quick to judge. The slower checks are made only before a pause.
+        """
+        arms, measures, now = list(experiment.arms), experiment.measures, self._clock()
+        closed_by, tracked = now - experiment.window, experiment.tracked
+        judge = partial(_judge, experiment.id, arms, tracked, measures[1:], closed_by)
+
+        async def find(in_doubt: TimeRanges | None) -> tuple[list[Breach], int | None]:
             found, open_until = await self._database.read(partial(judge, in_doubt))
             status = experiment.status
             return [
                 each for each in found if _is_watched(each.arm, each.metric, status)
             ], open_until
 
-        breaches, open_until = await find(())
-        if any(each.mean < each.limit for each in _to_pause(breaches, arms, now)):
+        breaches, open_until = await find(None)
+        if _to_pause(breaches, arms, now) and any(each.side == BELOW for each in breaches):
             # Broken tracking lowers the metrics along with the reward.
             breaches, open_until = await find(await self._silences.in_doubt(experiment))
+        if _to_pause(breaches, arms, now) and not experiment.config.sticky:
+            breaches = [b for b in breaches if await self._holds(experiment.id, measures, b)]
         if _to_pause(breaches, arms, now):
             await self._changes.make(experiment, partial(_pause, breaches))
         return None if open_until is None else open_until + experiment.window + 1
+
+    async def _holds(self, experiment: int, measures: list[Measure], breach: Breach) -> bool:
+        """Whether it is still sure once a visitor's impressions are one piece of evidence."""
+        arm, metric = breach.arm.position, breach.metric
+
+        def read(session: Session) -> bool:
+            number = measures.index(metric)
+            trials = read_trials(session, experiment, number, metric.kind, arm, breach.without)
+            clump = clump_size(trials.visitors, breach.side * (trials.values - breach.limit))
+            return bool(breach.is_sure(clump)[arm])
+
+        key = experiment, arm, metric, breach.size_of_evidence
+        if key not in self._by_visitor:
+            self._by_visitor[key] = await self._database.read(read)
+        return self._by_visitor[key]
 
 
 def _judge(
     experiment: int,
     arms: list[Arm],
+    tracked: Subset,
     metrics: list[Measure],
     closed_by: int,
-    in_doubt: TimeRanges,
+    in_doubt: TimeRanges | None,
     session: Session,
 ) -> tuple[list[Breach], int | None]:
-    """Worst first. Also when the earliest period with open windows finished."""
+    """Worst first. Also when the earliest period with open windows finished.
+
+    If `in_doubt` is given, `min` leaves out those times and the metric's own silences.
+    """
     waits = any(metric.min is not None for metric in metrics)
     period = first_open_period(session, experiment, closed_by) if waits else None
     recent = np.zeros((len(metrics), len(arms), 3))
-    if unsettled := [*in_doubt, (period[0], NEVER)] if period else in_doubt:
+    if unsettled := [*(in_doubt or ()), *([(period[0], NEVER)] if period else ())]:
         recent = read_within(session, experiment, unsettled, len(metrics), len(arms))
     limits = sum((metric.min is not None) + (metric.max is not None) for metric in metrics)
     error = ERROR / max(limits * sum(arm.state != "retired" for arm in arms), 1)
     breaches = []
     lifetimes = read_metrics(session, experiment, len(metrics), len(arms))
-    for metric, counts, still_open in zip(metrics, lifetimes, recent, strict=True):
-        kind = metric.kind
+    for i, (metric, counts) in enumerate(zip(metrics, lifetimes, strict=True)):
+        kind, left_out = metric.kind, list(unsettled)
+        if metric.min is not None and in_doubt is not None:
+            own = read_metric_periods(
+                session, experiment, i + 1, kind, tracked.counts(counts), tracked
+            )
+            unheard = own.unheard() & ~own.during(unsettled)
+            recent[i, tracked.positions] += own.cells[unheard].sum(axis=0)
+            left_out += [(start, start) for start in own.starts[unheard].tolist()]
         whole = np.transpose([counts.impressions, counts.hits, kind.totals(counts)])
         # A reward that is still to come can only raise a rate, so `max` need not wait for it.
-        for limit, side, cells in (
-            (metric.max, ABOVE, whole),
-            (metric.min, BELOW, whole - still_open),
+        for limit, side, cells, without in (
+            (metric.max, ABOVE, whole, []),
+            (metric.min, BELOW, whole - recent[i], left_out),
         ):
-            if limit is not None:
-                trials = kind.trials(cells[:, IMPRESSIONS], cells[:, HITS])
-                breaches += [
-                    Breach(arms[arm], metric, float(cells[arm, TOTAL] / trials[arm]), limit)
-                    for arm in np.flatnonzero(surely_past(kind, counts, cells, limit, side, error))
-                ]
+            if limit is None:
+                continue
+            is_sure = partial(surely_past, kind, counts, cells, limit, side, error)
+            means = ratio(cells[:, TOTAL], kind.trials(cells[:, IMPRESSIONS], cells[:, HITS]))
+            for arm in np.flatnonzero(is_sure()):
+                found = float(means[arm]), limit, side, without, rough_size(cells[arm]), is_sure
+                breaches.append(Breach(arms[arm], metric, *found))
     return sorted(breaches, key=lambda breach: -breach.size), period[1] if period else None
 
 
@@ -125,6 +168,7 @@ def _pause(breaches: list[Breach], draft: Draft) -> None:
         and breach.metric in measures
         and _is_watched(arm, breach.metric, draft.status)
     ]
-    for arm, metric, mean, limit in _to_pause(standing, list(arms.values()), draft.transaction.now):
+    due = _to_pause(standing, list(arms.values()), draft.transaction.now)
+    for arm, metric, mean, limit, *_ in due:
         draft.pause_by_guardrail(arm, metric.name or "")
         draft.notices.append(notices.guardrail(draft.name, arm.name, metric, mean, limit))

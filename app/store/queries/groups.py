@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from ...bandit.analysis.lift import Group
 from ...bandit.model import Kind
+from ...bandit.tracking.stretches import TimeRanges
 from ..engine.session import Session
 from ..engine.statements import insert, matching
 from ..tables import cohorts, members
@@ -140,16 +141,23 @@ def _with_units(sums: CohortSums, units: Counter[Unit]) -> CohortSums:
 
 
 def read_groups(
-    session: Session, experiment: int, first_stretch: int
+    session: Session, grouping: Grouping, first_stretch: int, silences: TimeRanges
 ) -> list[tuple[int, dict[int, CohortSums]]]:
-    """For each time in turn, each cohort's sums up to then."""
-    rows = sorted(session.fetch_packed(_ALL_SUMS, [(experiment,)]))
+    """For each time in turn, each cohort's sums up to then.
+
+    The steps that touch a silence add only to the squares and products. Those tie a visitor's
+    steps together, so none can be left out, and keeping them errs towards more doubt.
+    """
+    rows = sorted(session.fetch_packed(_ALL_SUMS, [(grouping.experiment,)]))
+    lost = [(grouping.step_end(start), grouping.step_end(end)) for start, end in silences]
     wanted = (row for row in rows if stretch_of(row[1]) >= first_stretch)
     sums: dict[int, CohortSums] = {}
     steps = []
     for until, added in groupby(wanted, key=lambda row: row[0]):
+        is_lost = any(first <= until <= last for first, last in lost)
         for _, cohort, text in added:
-            sums[cohort] = list(map(EXACT.add, sums.get(cohort) or _parse(None), _parse(text)))
+            more = _parse(None)[:3] + _parse(text)[3:] if is_lost else _parse(text)
+            sums[cohort] = list(map(EXACT.add, sums.get(cohort) or _parse(None), more))
         steps.append((until, sums.copy()))
     return steps
 

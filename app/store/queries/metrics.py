@@ -141,20 +141,5 @@ def read_within(
     return cells
 
 
-def closed_cells_end(session: Session, experiment: int, closed_by: int) -> int | None:
-    """The period before which all had finished by then, if any cells are that old."""
-    end = (first_open_period(session, experiment, closed_by) or (closed_by,))[0]
-    old = select(metric_cells.c.period).where(*_before(experiment, end)).limit(1)
-    return end if session.execute(old).first() else None
-
-
-def forget_cells(session: Session, experiment: int, end: int, keep: TimeRanges) -> None:
-    session.execute(metric_cells.delete().where(*_before(experiment, end), ~_within(keep)))
-
-
-def _before(experiment: int, end: int) -> list[ColumnElement[bool]]:
-    return [metric_cells.c.experiment == experiment, metric_cells.c.period < end]
-
-
 def _within(stretches: TimeRanges) -> ColumnElement[bool]:
     return or_(*(metric_cells.c.period.between(*each) for each in stretches))

@@ -122,7 +122,7 @@ def read_cells(
     """
     keys, runs = [(experiment, start) for start in starts], arms.runs()
     wanted = [(*key, *run) for key in keys for run in runs]
-    found = _as_array(session.fetch_packed(_CELLS, wanted), starts, arms)
+    found = as_cells(session.fetch_packed(_CELLS, wanted), starts, arms)
     corrections = np.zeros_like(found)
     for start, blob in session.fetch(_CORRECTIONS, keys):
         corrections[starts.index(start)] = _unpacked(blob, arms)
@@ -149,16 +149,23 @@ def _unpacked(blob: bytes, arms: Subset) -> Floats:
 
 
 def read_parts(
-    session: Session, experiment: int, span: Span, arms: Subset, at_once: int
+    session: Session,
+    experiment: int,
+    span: Span | tuple[int, int],
+    arms: Subset,
+    at_once: int,
+    less: LateCells | None = None,
 ) -> Iterator[Floats]:
     """The cells of the periods that a merged one was made of, so many periods at a time."""
-    found = session.fetch_packed(_PART_STARTS, [(experiment, span.start, span.finish)])
+    found = session.fetch_packed(_PART_STARTS, [(experiment, *span[:2])])
     starts = sorted(start for (start,) in found)
     for some in (starts[i : i + at_once] for i in range(0, len(starts), at_once)):
-        yield _as_array(session.fetch_packed(_PARTS, [(experiment, some[0], some[-1])]), some, arms)
+        own = as_cells(session.fetch_packed(_PARTS, [(experiment, some[0], some[-1])]), some, arms)
+        yield less.take(np.isin(less.periods, some)).taken_from(own, some) if less else own
 
 
-def _as_array(rows: list[list[Any]], starts: Sequence[int], arms: Subset) -> Floats:
+def as_cells(rows: list[list[Any]], starts: Sequence[int], arms: Subset) -> Floats:
+    """From rows of a period, an arm and three numbers."""
     found = np.zeros((len(starts), len(arms), 3))
     if rows:
         period, arm, *values = map(np.array, zip(*rows, strict=True))

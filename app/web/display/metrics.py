@@ -14,6 +14,10 @@ class MetricColumn(NamedTuple):
     max: float | None
     arms: list[MetricView]  # by position
 
+    @property
+    def adjusted(self) -> bool:
+        return self.arms[0]["adjusted"]
+
     def is_past(self, mean: float) -> bool:
         return (self.min is not None and mean < self.min) or (
             self.max is not None and mean > self.max

@@ -72,7 +72,7 @@ class Readout:
         return "ahead" if self.summary.prob_best[self.leader.position] >= CLEAR_LEAD else "close"
 
     def _only_the_untried_trail(self, leader: Arm) -> bool:
-        """Its chance of being best is then 100%, which says nothing unless it led the others."""
+        """Its chance of being best then says nothing, unless it led the others."""
         mean, others = self.summary.mean, self.tried.copy()
         others[leader.position] = False
         led = others.any() and (mean[others] < mean[leader.position]).all()

@@ -37,6 +37,15 @@ def test_an_arm_at_its_limit_is_seldom_paused_and_one_far_past_it_always(kind, s
     assert all(paused(0.09 if side == ABOVE else 0.003, range(3)))
 
 
+@pytest.mark.parametrize("side", [ABOVE, BELOW])
+def test_heavy_visitors_seldom_pause_an_arm_at_its_limit(side):
+    runs = (
+        error_rates.impressions_to_pause(KINDS["binary"], 0.03, side, 10_000, seed, "heavy")
+        for seed in range(20)
+    )
+    assert np.mean([shown is not None for shown in runs]) <= 0.05
+
+
 def test_three_times_a_limit_of_3_percent_is_paused_within_1000_impressions():
     binary = KINDS["binary"]
     assert all(error_rates.impressions_to_pause(binary, 0.09, ABOVE, 1000, s) for s in range(30))

@@ -167,7 +167,7 @@ def test_extreme_counts_give_sound_figures(table, prior, kind, value, variance):
         counts.scatter[:] = variance * np.maximum(counts.hits - 1, 0)
     summary = report(experiment)
     known = np.flatnonzero(~np.isnan(summary.mean))
-    assert summary.prob_best[known].sum() == pytest.approx(min(len(known), 1))
+    assert np.nansum(summary.prob_best) == pytest.approx(min(len(known), 1))
     assert (summary.low <= summary.high)[known].all()
     assert np.isfinite(summary.expected_loss[known]).all()
     assert np.isfinite(summary.curves(known)).all()

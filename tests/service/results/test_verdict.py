@@ -16,6 +16,11 @@ def verdict(api):
     return report["leader"], report["winner"] and report["winner"]["arm"]
 
 
+def ratio_of_means(api):
+    first, second = api.report()["arms"]
+    return first["mean"] / second["mean"]
+
+
 @pytest.fixture
 def won(api, clock):
     api.create(arms=list(CLEAR))
@@ -51,6 +56,18 @@ def test_a_new_arm_is_not_yet_tried_and_the_best_stays_ahead(worker, api, won, p
     assert [arm["tried"] for arm in report["arms"]] == [True, True, True, False]
     page = text_of(sign_in(worker).get(ADS))
     assert "a is ahead" in page and "Not yet tried" in page
+
+
+def test_the_only_tried_arm_is_not_sure_to_be_best(api):
+    def chances():
+        return [arm["prob_best"] for arm in api.report()["arms"]]
+
+    api.create(arms=list("abc"))
+    observe(api, a=(50, 1000))
+    assert chances() == pytest.approx([1 / 3] * 3)
+    observe(api, b=(10, 1000))
+    change(api, "b", state="paused")
+    assert chances() == pytest.approx([2 / 3, 0, 1 / 3])
 
 
 def test_a_win_outlasts_the_losers(api, won):
@@ -209,6 +226,7 @@ def test_the_arm_that_goes_on_does_not_win_by_going_on(api, clock, halt, price, 
         shop(api, clock, rng, prices)
     clock.skip(days=16)
     assert verdict(api)[1] == winner
+    assert ratio_of_means(api) == pytest.approx(price / 20, rel=0.25)
 
 
 @pytest.mark.parametrize(("price", "winner"), [(20, None), (40, "a")])
@@ -220,6 +238,26 @@ def test_an_arm_that_is_resumed_does_not_lose_for_the_visitors_it_lost(api, cloc
         shop(api, clock, rng, prices)
     clock.skip(days=16)
     assert verdict(api)[1] == winner
+    assert ratio_of_means(api) == pytest.approx(price / 20, rel=0.25)
+
+
+def test_later_visits_stay_out_of_the_contest_once_periods_are_merged(api, clock):
+    api.create(sticky=True, policy="uniform", reward={"kind": "revenue", "cap": 500}, seed=1)
+
+    ids = iter(range(10**6))
+
+    def serve(visitors):
+        tokens = [choice["decision"] for choice in visit(api, visitors).values()]
+        api.reward_many([{"decision": each, "value": 20, "id": next(ids)} for each in tokens])
+        clock.skip(hours=2)
+
+    serve(range(100))
+    change(api, "a", state="paused")
+    for _ in range(6):
+        serve(range(100))
+    serve(range(1000, 6000))
+    eventually(lambda: len(ok(api.get("/experiments/ads/history"))["periods"]) <= 48)
+    assert (verdict(api)[1], ratio_of_means(api)) == (None, pytest.approx(1, rel=0.05))
 
 
 def test_a_paused_best_arm_still_wins_after_the_others_change_places(api, clock):

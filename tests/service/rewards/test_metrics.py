@@ -1,7 +1,10 @@
 """Metrics, which are measured beside the reward under the same rules."""
 
+import random
+
 import pytest
 
+from highdraw.store.queries import metric_periods
 from tests.support.api import eventually, ok, refused
 from tests.support.commands import assert_adds_up, count_rows, execute, run
 from tests.support.traffic import change, click, observe
@@ -94,10 +97,45 @@ def test_a_sticky_visitor_counts_once_and_pruning_keeps_the_totals(start_worker,
     first.stop()
     clock.skip(days=3)
     pruning = start_worker(retention_days=1)
-    tables = "decisions", "measurements", "metric_cells"
+    tables = "decisions", "measurements"
     eventually(lambda: not any(count_rows(first.settings, table) for table in tables))
     assert pruning.api.report()["arms"][0]["metrics"] == before
     assert_adds_up(first.settings)
+
+
+def test_metrics_compare_arms_within_periods_also_once_merged(start_worker, clock, monkeypatch):
+    """`b` does better on both days, but is shown mostly on the poor one."""
+    monkeypatch.setattr(metric_periods, "PARTS_AT_ONCE", 20)
+    worker = start_worker()
+    api, rng = worker.api, random.Random(1)
+    api.create(metrics=METRICS, reward_window=60)
+    for level, usual in ((0.5, "a"), (0.1, "b")):
+        for _ in range(7):
+            arms = [rng.choice("ab") if rng.random() < 0.4 else usual for _ in range(200)]
+            requests, sent = [{"experiment": "ads", "eligible": [arm]} for arm in arms], []
+            for choice in ok(api.post("/select/batch", json={"requests": requests}))["results"]:
+                mean = level * {"a": 1, "b": 1.5}[choice["arm"]]
+                values = {"cost": rng.gauss(level + 0.15 * (choice["arm"] == "b"), 0.3)}
+                values |= {"open": 1, "refund": 10} if rng.random() < mean else {}
+                own = {"decision": choice["decision"]}
+                sent += [own | {"metric": name, "value": value} for name, value in values.items()]
+            api.reward_many(sent)
+        clock.skip(days=1)
+
+    def assert_true_means(api):
+        arms = api.report()["arms"]
+        for name, unit in {"open": 1, "cost": 1, "refund": 10}.items():
+            a, b = (arm["metrics"][name] for arm in arms)
+            assert [a["mean"], b["mean"]] == pytest.approx([0.3 * unit, 0.45 * unit], rel=0.12)
+            assert a["adjusted"] and a["interval"][1] < b["interval"][0]
+        a, b = (arm["metrics"]["open"] for arm in arms)
+        assert a["successes"] / a["impressions"] > b["successes"] / b["impressions"]
+
+    assert_true_means(api)
+    worker.stop()
+    api = start_worker().api
+    eventually(lambda: count_rows(worker.settings, "metric_cells") == 0)
+    assert_true_means(api)
 
 
 @pytest.mark.parametrize("heading", ["Open", "metric.open"])

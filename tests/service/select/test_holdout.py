@@ -10,6 +10,7 @@ from highdraw.bandit.analysis.lift import estimate_lift
 from scripts.error_rates import KINDS, group
 from tests.support.api import eventually, ok, refused
 from tests.support.commands import count_rows
+from tests.support.dashboard import ADS, sign_in, text_of
 from tests.support.traffic import change, click, export, observe, play, visit
 
 PEOPLE = [f"v{i}" for i in range(1000)]
@@ -40,6 +41,48 @@ def test_the_lift_finds_what_the_starved_arm_cannot_tell(api):
     assert api.arms()["old"]["impressions"] >= len(inside)
     *_, last = ok(api.get("/experiments/ads/history"))["lift"]
     assert last == lift | {"at": last["at"]}
+
+
+@pytest.mark.parametrize("returning", [False, True])
+def test_the_lift_leaves_out_broken_tracking(api, clock, returning):
+    api.create(arms=["old", "new"], holdout={"share": 0.3, "arm": "old"}, policy="uniform", seed=1)
+    rng, rates = random.Random(1), {"old": 0.1, "new": 0.5}
+    for hour in range(20):
+        choices = visit(api, [f"{i} {0 if returning else hour}" for i in range(600)]).values()
+        if not 5 <= hour < 15:
+            click(api, [each for each in choices if rng.random() < rates[each["arm"]]])
+        clock.skip(hours=1)
+    lift = api.report()["lift"]
+    assert 0 < lift["interval"][0] < 0.2 < lift["interval"][1]
+    assert lift["mean"] == pytest.approx(0.2, abs=0.03)
+    assert lift["impressions"] == pytest.approx(0.7 * 6000, rel=0.15)
+
+
+def test_a_loss_that_only_a_delay_explains_is_never_called_sure(worker, api, clock):
+    create(api, reward_window=3 * 86_400)
+    person = sign_in(worker)
+
+    def earned():
+        page = text_of(person.get(ADS))
+        return api.report()["lift"]["provisional"], "It has earned" in page, "reverse that" in page
+
+    def wave():
+        """The old arm's clicks come at once. Returns the new arm's, which are twice as likely."""
+        choices = api.select_many(2000)
+        click(api, [each for each in choices if each["arm"] == "old"][::4])
+        return [each for each in choices if each["arm"] == "new"][::2]
+
+    slow = wave()
+    assert api.report()["lift"]["interval"][1] < 0
+    assert earned() == (True, False, True)
+    clock.skip(days=2)
+    click(api, slow)
+    clock.skip(days=2)
+    person = sign_in(worker)
+    assert api.report()["lift"]["interval"][0] > 0
+    assert earned() == (False, True, False)
+    click(api, wave())
+    assert earned() == (False, True, False)
 
 
 @pytest.mark.both_databases
@@ -154,7 +197,7 @@ def test_the_lift_is_what_the_log_gives_and_outlives_it(start_worker, clock, kin
     clock.skip(days=30)
     pruning = start_worker(retention_days=1)
     eventually(lambda: count_rows(worker.settings, "members") == 0)
-    assert pruning.api.report()["lift"] == lift
+    assert pruning.api.report()["lift"] == lift | {"provisional": False}
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,11 @@ from threading import Event
 import pytest
 
 from highdraw.service.watching.guardrails import Guardrails
+from highdraw.store.queries import metric_periods
 from tests.support.api import eventually, ok
+from tests.support.commands import count_rows
 from tests.support.storage import held_lock
-from tests.support.traffic import activity, change, click
+from tests.support.traffic import activity, change, click, visit
 
 
 def states(api):
@@ -15,7 +17,8 @@ def states(api):
 
 
 def refund(api, arm, shown, refunded, metric="refund"):
-    click(api, api.select_many(shown, eligible=[arm])[:refunded], metric=metric)
+    choices = api.select_many(shown, eligible=[arm])
+    click(api, [choices[i * shown // refunded] for i in range(refunded)], metric=metric)
 
 
 @pytest.mark.both_databases
@@ -65,7 +68,7 @@ def test_min_waits_for_windows_to_close(api, clock):
     assert states(api) == {"a": "active", "b": "active"}
     clock.skip(hours=5)
     eventually(lambda: states(api) == {"a": "active", "b": "paused"})
-    assert activity(api, "guardrail")[0]["after"]["mean"] == 0.05
+    assert activity(api, "guardrail")[0]["after"]["mean"] == pytest.approx(0.05)
 
 
 def test_a_wait_for_storage_does_not_put_the_guardrails_to_sleep(worker, api, clock):
@@ -102,3 +105,57 @@ def test_after_a_restart_a_new_breach_goes_before_the_stored_experiments(start_w
     resume.set()
     eventually(lambda: states(worker.api)["a"] == "paused")
     assert looked[1] == "ads"
+
+
+@pytest.mark.parametrize("sticky", [False, True])
+def test_a_few_heavy_visitors_neither_pause_an_arm_nor_shield_it(api, sticky):
+    api.create(metrics={"refund": {"max": 0.03}}, sticky=sticky)
+
+    def serve(visitors):
+        return list(visit(api, visitors, eligible=["a"]).values())
+
+    click(api, serve(range(500))[::50], metric="refund")
+    for heavy in ("ann", "bo", "cy"):
+        click(api, api.select_many(60, visitor=heavy, eligible=["a"]), metric="refund")
+        assert states(api)["a"] == "active"
+    click(api, serve(range(500, 1500))[::11], metric="refund")
+    assert states(api)["a"] == "paused"
+
+
+def test_a_crawler_that_never_opens_pauses_nothing(api, clock):
+    api.create(metrics={"open": {"min": 0.2}}, reward_window=60)
+    for _ in range(10):
+        refund(api, "a", 40, 12, "open")
+        api.select_many(60, visitor="crawler", eligible=["a"])
+    clock.skip(hours=2)
+    refund(api, "b", 4, 2, "open")
+    assert states(api)["a"] == "active"
+
+
+@pytest.mark.both_databases
+def test_a_metric_that_is_silent_on_all_arms_pauses_none(start_worker, clock, monkeypatch):
+    monkeypatch.setattr(metric_periods, "PARTS_AT_ONCE", 3)
+    worker = start_worker()
+    api, metrics = worker.api, {"open": {"min": 0.2}}
+    api.create(arms=list("abc"), policy="uniform", metrics=metrics, reward_window=60, seed=1)
+
+    def run(hours, **opens):
+        """One in so many of each arm's impressions is opened. The reward always comes."""
+        for _ in range(hours):
+            choices = api.select_many(200)
+            click(api, choices[::10])
+            own = ([c for c in choices if c["arm"] == arm][::n] for arm, n in opens.items())
+            if opened := [choice for each in own for choice in each]:
+                click(api, opened, metric="open")
+            clock.skip(hours=1)
+        click(api, [api.select()])  # enforces at once
+        return [arm for arm, state in states(api).items() if state == "paused"]
+
+    for _ in range(2):  # before it first comes, and then once it has
+        assert run(4) == []
+        assert run(3, a=4, b=4, c=4) == []
+    worker.stop()
+    stored = count_rows(worker.settings, "metric_cells")
+    api = start_worker().api  # which merges the closed periods
+    eventually(lambda: count_rows(worker.settings, "metric_cells") < stored)
+    assert run(6, a=4, b=4) == ["c"]

@@ -171,7 +171,7 @@ def test_an_outage_trips_no_guardrail_but_a_real_shortfall_does(api, clock):
             for arm, share in opens.items():
                 own = [choice for choice in choices if choice["arm"] == arm]
                 click(api, own[:3])
-                click(api, own[: int(share * len(own))], metric="open")
+                click(api, own[:: round(1 / share)], metric="open")
             clock.skip(hours=1)
         click(api, [{"decision": api.select()["decision"]}], metric="open")  # enforces at once
         return [arm["state"] for arm in api.arms().values()]

@@ -1,0 +1,52 @@
+"""Who an arm's latest impressions were for, and what each had for a metric."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sqlalchemy import BigInteger, Select, Subquery, and_, column, func, select
+
+from ...bandit.arrays import Floats, Ints
+from ...bandit.model import Kind
+from ...bandit.tracking.stretches import TimeRanges, touching
+from ...clock import NEVER
+from ..engine.session import Session
+from ..engine.statements import lookup, scalars
+from ..tables import decisions, measurements
+from .samples import first_id_from
+
+MOST_IMPRESSIONS = 50_000
+MOST_DECISIONS = 1_000_000  # that are searched for them
+
+
+def _latest(given: Subquery) -> Select[*tuple[Any, ...]]:
+    (experiment, metric, arm, first, before), d, m = scalars(given), decisions.c, measurements.c
+    own = and_(m.experiment == d.experiment, m.decision == d.id, m.metric == metric)
+    value = select(m.value).where(own).scalar_subquery().label("value")
+    query = select(d.period, func.coalesce(d.visitor, d.id).label("visitor"), value)
+    query = query.where(d.experiment == experiment, d.id >= first, d.id < before)
+    query = query.where(d.arm == arm, d.seen, d.metrics >= metric)
+    return query.order_by(d.id.desc()).limit(MOST_IMPRESSIONS)
+
+
+_GIVEN = [column(name, BigInteger) for name in ("experiment", "metric", "arm", "first", "before")]
+_LATEST = lookup(_GIVEN, _latest, pack=True)
+
+
+class Trials(NamedTuple):
+    visitors: Ints  # a decision that names none is its own
+    values: Floats
+
+
+def read_trials(
+    session: Session, experiment: int, metric: int, kind: Kind, arm: int, without: TimeRanges
+) -> Trials:
+    until = min((start for start, end in without if end == NEVER), default=NEVER)
+    before, id = first_id_from(session, decisions, experiment, until), decisions.c.id
+    earlier = select(id).filter_by(experiment=experiment).where(id < before).order_by(id.desc())
+    first = session.execute(earlier.offset(MOST_DECISIONS).limit(1)).scalar() or 0
+    rows = session.fetch_packed(_LATEST, [(experiment, metric, arm, first, before)])
+    periods, visitors = (np.array([row[i] for row in rows], np.int64) for i in (0, 1))
+    values = np.array([kind.counted(row[2]) for row in rows], dtype=float)
+    is_trial = kind.trials(np.ones(len(rows)), 1.0 - np.isnan(values)) > 0
+    kept = is_trial & ~touching(periods, periods, without)
+    return Trials(visitors[kept], np.nan_to_num(values[kept]))
