@@ -14,7 +14,10 @@ ARGUMENTS = [
     "--no-proxy-server",
     "--host-resolver-rules=MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, "
     "EXCLUDE localhost",
+    "--disable-gpu",  # which would be emulated
 ]
+# Each window would start processes for its address bar, which cost more than most tests.
+UNUSED_FEATURES = "WebUIOmniboxPopup,WebUIOmniboxAimPopup,SpareRendererForSitePerProcess"
 # The headless browser's own user agent is on the list of bots.
 AGENT = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/150.0.0.0"
 PICTURE = '<svg xmlns="http://www.w3.org/2000/svg" width="300" height="200"/>'

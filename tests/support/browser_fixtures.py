@@ -9,10 +9,16 @@ from playwright.sync_api import sync_playwright
 
 from highdraw.lab.server import temporary_server
 from tests.support.api import Api
-from tests.support.browser import AGENT, ARGUMENTS, Shop, Site, Tab
+from tests.support.browser import AGENT, ARGUMENTS, UNUSED_FEATURES, Shop, Site, Tab
 from tests.support.firefox import running_firefox
 
 _numbers = count()
+# Our list of features to disable replaces Playwright's own, of which these matter here.
+_OFF_FOR_PLAYWRIGHT = (
+    "AvoidCorsURLLoaderRestartOnRedirect,AvoidUnnecessaryBeforeUnloadCheckSync,HttpsUpgrades,"
+    "HttpsFirstBalancedModeAutoEnable,NetworkTimeServiceQuerying,OptimizationHints,PaintHolding,"
+    "PreconnectToSearch,AimEnabled,DestroyProfileOnBrowserClose,ThirdPartyStoragePartitioning"
+)
 
 
 @pytest.fixture(scope="session")
@@ -27,7 +33,8 @@ def chromium():
 def browser(chromium):
     """Per module, because Playwright keeps an event loop running in this thread until it stops."""
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=ARGUMENTS)
+        arguments = [*ARGUMENTS, f"--disable-features={UNUSED_FEATURES},{_OFF_FOR_PLAYWRIGHT}"]
+        yield playwright.chromium.launch(executable_path=chromium, args=arguments)
 
 
 @pytest.fixture(scope="session")

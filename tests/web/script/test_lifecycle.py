@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 from tests.support.api import eventually
-from tests.support.browser import AGENT, ARGUMENTS
+from tests.support.browser import AGENT, ARGUMENTS, UNUSED_FEATURES
 
 SLOT = '<div data-highdraw="NAME">fallback</div>'
 HELPERS = """<script>
@@ -35,6 +35,7 @@ def visit(chromium, shop, tmp_path):
         options = ["--headless", "--no-sandbox", "--disable-popup-blocking", "--no-first-run"]
         options += ["--disable-background-timer-throttling"]  # or a hidden view would take long
         options += [f"--user-agent={AGENT}", f"--user-data-dir={tmp_path}", *ARGUMENTS]
+        options += [f"--disable-features={UNUSED_FEATURES}"]
         # Without something to keep it open, the headless browser may leave after the first page.
         command = [chromium, *options, "--remote-debugging-port=0", shop.site.secure_url]
         processes.append(
