@@ -28,6 +28,12 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "both_databases: run on SQLite and on PostgreSQL")
 
 
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since many tests wait."""
+    return (yield) + 1
+
+
 def pytest_collection_finish():
     gc.freeze()  # the modules, which every full collection would walk again
 
