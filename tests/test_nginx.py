@@ -11,6 +11,7 @@ import pytest
 from highdraw.lab.server import free_port
 from tests.support.api import BROWSER, Api, eventually, ok, refused
 from tests.support.docs import blocks
+from tests.support.light_client import LightClient
 
 ORIGIN = "https://shop.example"
 
@@ -54,18 +55,20 @@ def proxied(start_server, tmp_path):
 
 def test_ten_thousand_readers_behind_one_nginx_are_all_counted(proxied):
     proxied.api.create(origins=[ORIGIN])
-    with Api(proxied.front, headers={"origin": ORIGIN, "user-agent": BROWSER}) as page:
 
-        def visit(address):
-            headers = {"x-forwarded-for": address}
-            return ok(page.post("/select", json={"experiment": "ads"}, headers=headers))[
-                "unrecorded"
+    def visit(addresses):
+        page, body = {"origin": ORIGIN, "user-agent": BROWSER}, {"experiment": "ads"}
+        with LightClient(proxied.front) as client:
+            return [
+                client.call("POST", "/select", body, page | {"x-forwarded-for": at})["unrecorded"]
+                for at in addresses
             ]
 
-        # nginx adds its own view of the caller, loopback here, to what a CDN would have sent.
-        with ThreadPoolExecutor(6) as pool:
-            assert set(pool.map(visit, (f"2001:db8:{i:x}::1" for i in range(10_000)))) == {None}
-        assert [visit("203.0.113.7") for _ in range(121)][-2:] == [None, "rate_limit"]
+    # nginx adds its own view of the caller, loopback here, to what a CDN would have sent.
+    readers = [f"2001:db8:{i:x}::1" for i in range(10_000)]
+    with ThreadPoolExecutor(6) as pool:
+        assert set().union(*pool.map(visit, (readers[i::6] for i in range(6)))) == {None}
+    assert visit(["203.0.113.7"] * 121)[-2:] == [None, "rate_limit"]
     assert proxied.api.total("impressions") == 10_120
 
 

@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from highdraw.cli.replay import replay
+from tests.support.light_client import LightClient
 
 PAGE = Path(__file__).parents[2] / "docs" / "replay.md"
 
@@ -15,6 +16,12 @@ PAGE = Path(__file__).parents[2] / "docs" / "replay.md"
 @pytest.fixture
 def table(test_data):
     return test_data / "Ads_CTR_Optimisation.csv"
+
+
+@pytest.fixture
+def light_client(monkeypatch):
+    """The scoreboard's test keeps the command's own client."""
+    monkeypatch.setattr("highdraw.client.Client", LightClient)
 
 
 def output(table, *options):
@@ -45,7 +52,7 @@ def test_the_published_scoreboard(table):
     assert "\n".join(printed.splitlines()[:9]) in PAGE.read_text(encoding="utf-8")
 
 
-def test_thompson_with_the_published_seeds(table):
+def test_thompson_with_the_published_seeds(table, light_client):
     found = json.loads(output(table, "--json", "--policies=thompson", "--seeds=1,7,42,99,2026"))
     assert found["column_sums"] == [1703, 1295, 728, 1196, 2695, 126, 1112, 2091, 952, 489]
     thompson = found["scoreboard"][1]
@@ -53,7 +60,7 @@ def test_thompson_with_the_published_seeds(table):
     assert round(thompson["clicks"]) == 2597
 
 
-def test_a_generator_per_request_does_as_well(table):
+def test_a_generator_per_request_does_as_well(table, light_client):
     options = ["--json", "--policies=thompson", "--seeds=1,7", "--stream=per_request"]
     thompson = json.loads(output(table, *options))["scoreboard"][1]
     assert [run["clicks"] for run in thompson["runs"]] != [2606, 2615]
