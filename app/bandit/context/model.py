@@ -38,6 +38,13 @@ class Audience(NamedTuple):
     impressions: dict[str, Floats]  # by code, in the whole sample
 
 
+class Probes(NamedTuple):
+    """The chances of serving an arm that does not score highest, to learn whether tastes differ."""
+
+    runner_up: float
+    unmet: dict[str, Singles]  # by a feature's (code, arm), where the arm has met too few of those
+
+
 @dataclass(frozen=True, slots=True)
 class ContextModel:
     """Arrays by arm have one more entry, which stands for every arm added since the fit."""
@@ -51,6 +58,7 @@ class ContextModel:
     trials: Floats  # by arm, with as many more as the prior is worth
     extra_variance: Floats  # by arm, for being shown in other periods or candidate sets
     shared_variance: Floats  # by arm, for leaning on the arms' average, which is in doubt too
+    probes: Probes
     audience: Audience
     since: int  # the first position that the model rests on
     rows: int

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import ArmIndex, Arms, Floats, Ints, Rng
 from .lookup import Lookup
-from .model import ContextModel, Effects, Singles
+from .model import ContextModel, Effects, Probes, Singles
 from .sample import Tags, Values
 
 # As in plain `auto`, a draw is centred some sqrt(ln(1 + horizon / trials)) standard deviations
@@ -22,6 +22,7 @@ SCATTER = np.array(0.07)  # as a share of the bonus; a plain float would be conv
 EXTRA_SCATTER = 0.5
 TAG_LEVEL = 3.0  # times its variance counts, since what it teaches serves all of the tag's arms
 MOST_TASTE = 2.5  # times the variance of a taste counts, where many arms or tags compete for it
+FIRST = 1e6  # added to a score, it puts the arm ahead of the rest
 
 
 class ContextSampler:
@@ -46,7 +47,12 @@ class ContextSampler:
         # Only showing arms side by side settles this doubt, so it is scattered more.
         self._extra_sd = explores * EXTRA_SCATTER * np.sqrt(model.extra_variance[lookup.fitted_arm])
 
+        self._runner_up, unmet = model.probes if explores else Probes(0, {})
+        self._unmet = {n: unmet[n][:, lookup.fitted_arm] for n in features if n in unmet}
+        self._probes = bool(self._runner_up or self._unmet)
+
         used = {name: model.encodings[name] for table in tables for name in table.cells}
+        used |= {name: model.encodings[name] for name in self._unmet}
         self._encodings = {name: used[name] for name in features if name in used}
         self._gone = {name: used[name].unknown() for name in used if name not in features}
         self._coders = [
@@ -62,12 +68,20 @@ class ContextSampler:
             rows.append(across[codes[first]] + down[codes[second]])
         # A product, since `sum` takes several times as long to start.
         total = self._ones.dot(self._flat.take(rows, axis=0)).astype(float)
-        return self._scores(rng, total[self._means], total[self._variances])[arms]
+        scores = self._scores(rng, total[self._means], total[self._variances])[arms]
+        if self._probes:
+            named = dict(zip(self._encodings, codes, strict=True))
+            self._probe(rng, scores, arms, total[self._means], named)
+        return scores
 
     def draw_many(self, rng: Rng, arms: Arms, features: Mapping[str, Values], size: int) -> Floats:
         """Scores by (visitor, arm), for `size` visitors given as columns."""
         mean, variance = self.predict(features, size).astype(float)
-        return self._scores(rng, mean, variance)[:, arms]
+        scores = self._scores(rng, mean, variance)[:, arms]
+        if self._probes and size:
+            codes = {name: self._encodings[name].codes(features[name]) for name in self._unmet}
+            self._probe(rng, scores, arms, mean[0], codes)
+        return scores
 
     def predict(self, features: Mapping[str, Values], size: int) -> Singles:
         """By (mean or variance, visitor, arm). The highest mean is the choice without exploring."""
@@ -90,6 +104,17 @@ class ContextSampler:
         scores += bonus
         scores += mean
         return scores
+
+    def _probe(
+        self, rng: Rng, scores: Floats, arms: Arms, means: Floats, codes: Mapping[str, int | Ints]
+    ) -> None:
+        """Put some arms first, by chance. The `means` are the same for every visitor."""
+        chances = np.zeros(scores.shape[-1])
+        if self._runner_up:
+            chances[means[arms].argsort()[-2:-1]] = self._runner_up
+        for name, table in self._unmet.items():
+            chances = np.maximum(chances, table[codes[name]][..., arms])
+        scores[rng.random(scores.shape) < chances] += FIRST
 
     def _plan_lookups(self) -> None:
         """`Lookup.predict` in plain lists, which are much faster for one visitor."""

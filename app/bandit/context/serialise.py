@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from .encoding import Encoding
-from .model import Audience, ContextModel, Effects
+from .model import Audience, ContextModel, Effects, Probes
 
-FORMAT = 3
+FORMAT = 4
 
 
 def to_bytes(model: ContextModel) -> bytes:
@@ -49,5 +49,6 @@ def from_bytes(data: bytes) -> ContextModel:
     parts = filled(outline)
     parts["encodings"] = {name: Encoding(*each) for name, each in parts["encodings"].items()}
     parts["tables"] = [Effects(*each) for each in parts["tables"]]
+    parts["probes"] = Probes(*parts["probes"])
     parts["audience"] = Audience(*parts["audience"])
     return ContextModel(**parts)

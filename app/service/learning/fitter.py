@@ -64,7 +64,9 @@ class Fitter:
     async def provide(self, experiment: Experiment) -> None:
         """Fit an experiment that has no fit, since it was loaded or edited."""
         if experiment.learner.wants_fit:
-            await self._wait_until_current(experiment, monotonic() + FIRST_FIT_SECONDS)
+            # A stopped experiment promises its leader, which the lifetime counts may get wrong.
+            patience = CATCH_UP_SECONDS if experiment.stopped else FIRST_FIT_SECONDS
+            await self._wait_until_current(experiment, monotonic() + patience)
         if not experiment.learner.in_use:  # lifetime counts will have to do for now
             experiment.learner.sampler()
             self.note_change(experiment)

@@ -9,7 +9,7 @@ from highdraw.bandit.context.fitting.fit import fit
 from highdraw.bandit.context.sampler import ContextSampler
 from highdraw.bandit.context.serialise import from_bytes, to_bytes
 from highdraw.bandit.context.summary import Predictions
-from tests.bandit.context.logs import PHONE, logged, visitors
+from tests.bandit.context.logs import DESKTOP, PHONE, logged, visitors
 
 TAGS = [{"colour": "red"}, {"colour": "red"}, {}, {"colour": "blue"}]
 NAMES = ["device", "browser", "age"]
@@ -88,3 +88,36 @@ def test_all_visitors_are_served_alike_until_a_taste_is_likely(odd_visitors):
     faint = fit(logged(rng, visitors(rng, 400), np.full((400, 4), 0.1)), LOGISTIC, TAGS)
     assert len(faint.tables) > 1
     assert not np.ptp(ContextSampler(faint, NAMES, TAGS).predict(odd_visitors, 60), axis=1).any()
+
+
+def shares(model, visitors):
+    sampler = ContextSampler(model, ["device"], [{}] * 3)
+    size, rng, arms = len(visitors["device"]), np.random.default_rng(1), slice(None)
+    together = sampler.draw_many(rng, arms, visitors, size).argmax(axis=1)
+    alone = [sampler.draw(rng, arms, [value]).argmax() for value in visitors["device"].tolist()]
+    found = [np.bincount(each, minlength=3) / size for each in (together, alone)]
+    assert found[0] == pytest.approx(found[1], abs=0.04)
+    return found[0]
+
+
+def test_a_clear_leader_leaves_its_runner_up_enough_traffic_to_show_a_taste():
+    rng, rates = np.random.default_rng(3), [0.3, 0.12, 0.02]
+    seen, coming = ({"device": rng.choice([PHONE, DESKTOP], size)} for size in (5000, 3000))
+
+    def served(split):
+        log = logged(rng, seen, np.tile(rates, (5000, 1)), arm=rng.choice(3, 5000, p=split))
+        return shares(fit(log, LOGISTIC, [{}] * 3), coming)
+
+    starved = served([0.97, 0.015, 0.015])
+    assert starved[1] > 0.02 and starved[2] < 0.005
+    assert served([0.6, 0.2, 0.2])[0] == 1
+
+
+def test_arms_that_fell_behind_are_tried_on_an_audience_that_came_later():
+    rng = np.random.default_rng(3)
+    arm = np.append(rng.integers(3, size=3000), np.zeros(3000, int))
+    seen = {"device": np.repeat([PHONE, DESKTOP], 3000)}
+    log = logged(rng, seen, np.tile([0.3, 0.05, 0.05], (6000, 1)), arm=arm)
+    model = fit(log, LOGISTIC, [{}] * 3)
+    assert shares(model, {"device": np.full(3000, PHONE)})[0] == 1
+    assert shares(model, {"device": np.full(3000, DESKTOP)})[1:].min() > 0.03

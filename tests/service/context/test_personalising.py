@@ -16,7 +16,7 @@ from tests.support.audiences import (
     teach,
     visit,
 )
-from tests.support.traffic import change
+from tests.support.traffic import change, differing_tastes
 
 
 @pytest.mark.both_databases
@@ -165,3 +165,12 @@ def test_gaussian_settings_hold_with_context(api):
     scored, other = scored_once(api, sigma=2, prior_mean=4, prior_sd=2)
     assert (scored["mean"], other["mean"]) == pytest.approx((7, 4))
     assert scored["interval"] == pytest.approx([7 - 2.77, 7 + 2.77], abs=0.05)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_an_audience_that_comes_after_the_first_has_chosen_gets_its_own_arm(api, seed):
+    api.create(features={"device": "category", "plan": "category"}, seed=seed)
+    differing_tastes(api)
+    for device, liked in (("phone", "a"), ("desktop", "b")):
+        choices = api.select_many(50, context={"device": device, "plan": "free"})
+        assert sum(choice["arm"] == liked for choice in choices) > 40

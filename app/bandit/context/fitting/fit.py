@@ -13,6 +13,7 @@ from ..sample import Sample, Stated, Tags, lottery
 from .changes import find_change
 from .controls import candidate_terms, period_term
 from .priors import with_own_priors
+from .probes import plan_probes
 from .regression import Regression, Term
 from .tastes import feature_terms, pair_terms, renew_priors
 
@@ -57,7 +58,7 @@ class _Fitting:
             self.encodings[name] = learn_encoding(column, most)
             self.codes[name] = self.encodings[name].codes(column)
         self.periods = period_term(sample.position)
-        self.controls = [*candidate_terms(sample, len(tags)), self.periods]
+        self.candidates = candidate_terms(sample, len(tags))
         self.tastes = feature_terms(self.encodings, self.codes)
 
         for _ in range(SWEEPS):
@@ -73,10 +74,12 @@ class _Fitting:
     def _sweep(self, tastes: Sequence[Term]) -> None:
         self.regression.learn_dispersion()
         self.regression.update(self.regression.levels)
-        for control in self.controls:
+        for control in self.candidates:
             self.regression.update_control(control)
         for term in tastes:
             self.regression.update(term)
+        # Last, or periods would take the credit for audiences that come at different times.
+        self.regression.update_control(self.periods)
 
     def model(self) -> ContextModel:
         sample, regression = self.sample, self.regression
@@ -86,6 +89,7 @@ class _Fitting:
         per_trial = (regression.slopes()[0].sum() + 0.01) / (sample.weight.sum() + 1)
         prior_trials = 1 / (per_trial * regression.level_variance(0))
         trials = np.bincount(sample.arm, sample.weight, regression.arms) + prior_trials
+        controls = [*self.candidates, self.periods]
         leaning = prior_trials / trials
         average_variance = regression.level_variance(0) / max((1 - leaning).sum(), 1e-3)
         return ContextModel(
@@ -96,8 +100,9 @@ class _Fitting:
             tag_values=self.tag_values,
             tables=[_table(term) for term in served],
             trials=trials,
-            extra_variance=np.max([control.extra_variance for control in self.controls], axis=0),
+            extra_variance=np.max([control.extra_variance for control in controls], axis=0),
             shared_variance=leaning**2 * average_variance,
+            probes=plan_probes(regression, likely, per_trial),
             audience=self._audience(served),
             since=int(sample.position.min()) if len(sample.arm) else 0,
             rows=len(sample.arm),

@@ -75,13 +75,13 @@ class Regression:
         found = noise / (self.dispersion * curvature.sum() + 1e-9)
         self.dispersion, self._slopes = max(float(found), self.scaled.least_dispersion), None
 
-    def by_cell_and_arm(self, cells: Ints, size: int) -> tuple[Floats, Floats]:
+    def by_cell_and_arm(self, cells: Ints, size: int, *columns: Floats) -> list[Floats]:
+        """The sums of each of the `columns`, or else of the curvature and the gradient."""
         slots = cells * self.arms + self.arm
-        curvature, gradient = (
+        return [
             np.bincount(slots, each, size * self.arms).reshape(size, -1).astype(float, copy=False)
-            for each in self.slopes()
-        )
-        return curvature, gradient
+            for each in columns or self.slopes()
+        ]
 
     def level_variance(self, grouping: int) -> float:
         """The prior variance of a group's level."""

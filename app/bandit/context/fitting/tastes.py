@@ -16,9 +16,10 @@ FIRST_PAIRS, MORE_PAIRS = 0.5, 0.8
 MOST_FOUND = 3
 SLAB = np.array([0.1, 0.2, 0.3, 0.22, 0.1, 0.05, 0.03])  # the prior of each spread above zero
 MOST_SHAPES = 13  # a category with more codes gets the cheaper solver
-PAIRED_FEATURES = 12
+PAIRED_FEATURES = 16
 PAIR_CELLS = 6
 PAIR_WAVES = 2
+USELESS_PART = 0.3  # a useless feature's claim to be in a pair, where a sure one has 1 more
 
 
 def feature_terms(encodings: dict[str, Encoding], codes: dict[str, Ints]) -> list[Term]:
@@ -43,7 +44,10 @@ def renew_priors(features: list[Term]) -> None:
 def pair_terms(
     encodings: dict[str, Encoding], fitted: list[Term], most_cells: int
 ) -> Iterator[Term]:
-    """For the small features that matter most by themselves, each cut more coarsely."""
+    """For the small features that matter most by themselves, each cut more coarsely.
+
+    Two that each matter are the likeliest to matter together.
+    """
     small = sorted((term for term in fitted if term.basis is not None), key=lambda t: -t.importance)
     codes = {name: term.cells for term in small[:PAIRED_FEATURES] for name in term.features}
     maps = {name: encodings[name].coarse(PAIR_CELLS) for name in codes}
@@ -55,8 +59,11 @@ def pair_terms(
         if encodings[name].is_number
     }
     pairs = [(a, b) for a, b in combinations(codes, 2) if sizes[a] * sizes[b] <= most_cells]
-    prior = _prior(FIRST_PAIRS + MORE_PAIRS * _found(fitted), len(pairs))
+    weight = {name: USELESS_PART + term.chance**2 for term in small for name in term.features}
+    usual = np.mean([weight[a] * weight[b] for a, b in pairs] or [1])
+    expected = FIRST_PAIRS + MORE_PAIRS * _found(fitted)
     for a, b in pairs:
+        prior = _prior(expected * weight[a] * weight[b] / usual, len(pairs))
         both = a in shapes and b in shapes
         basis = np.kron(shapes[a], shapes[b]).astype(float) if both else None
         features = {a: maps[a] * sizes[b], b: maps[b]}
