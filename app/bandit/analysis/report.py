@@ -33,7 +33,7 @@ class Standing:
     modelled: bool  # and they come from the contextual model
     since: int  # the first period that they rest on, which is 0 unless the arms changed places
     tried: Flags
-    ranks: Floats  # as `ranking` gives them
+    ranks: Floats  # the highest of any set of arms is the one that would lead it
     mean: Floats
     sd: Floats
 
@@ -76,7 +76,7 @@ class _Beliefs(NamedTuple):
 
 
 def _believe(
-    evidence: Evidence, modelled: Estimates | None, sticky: tuple[Floats, Finality] | None = None
+    evidence: Evidence, modelled: Estimates | None, served_until: Floats, finality: Finality
 ) -> _Beliefs:
     (model, counts, _), kind = evidence, evidence.model.kind
     pooled = kind.learned_posterior(model, counts)
@@ -91,7 +91,7 @@ def _believe(
         or bool(doubted)
         or _timing_matters(evidence, fair, pooled)
     )
-    if sticky and (matched := on_like_visits(evidence, *sticky, fair)):
+    if matched := on_like_visits(evidence, served_until, finality, fair):
         fair, adjusted = matched, True
     lifetime = kind.posterior(model, counts) if model.textbook else pooled
     trials, means = kind.trials(counts.impressions, counts.hits), lifetime.mean
@@ -115,16 +115,11 @@ def _timing_matters(evidence: Evidence, fit: Fit, pooled: Belief) -> bool:
     return bool((abs(moved - moved[most_shown]) > least).any()) and timing_misleads(evidence)
 
 
-def ranking(evidence: Evidence, modelled: Estimates | None = None) -> Floats:
-    """Scores by which the highest of any set of arms is the one that would lead it."""
-    return _believe(evidence, modelled).ranks
-
-
 def judge(evidence: Evidence, served_until: Floats, finality: Finality) -> Standing:
     """`served_until` is inf for an arm that can be served, the time at which it stopped for one
     that is paused or has ended, and -inf for one that does not compete."""
     return _judge(
-        evidence, _believe(evidence, None, (served_until, finality)), served_until, finality
+        evidence, _believe(evidence, None, served_until, finality), served_until, finality
     )
 
 
@@ -184,7 +179,7 @@ def summarise(
     Where arms had unlike visitors, give the contextual model's estimates. A winner on those is
     always provisional: only a fit to the settled part of the log can say more.
     """
-    beliefs, model = _believe(evidence, modelled, (served_until, finality)), evidence.model
+    beliefs, model = _believe(evidence, modelled, served_until, finality), evidence.model
     standing = _judge(evidence, beliefs, served_until, finality)
     if standing.adjusted:
         shape = model.kind.shape(standing.mean, standing.sd)

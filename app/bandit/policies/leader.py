@@ -5,21 +5,14 @@ It is not among the policies that a user can choose. It serves while an experime
 
 import numpy as np
 
-from ..analysis.report import ranking
 from ..arrays import Arms, Counts, Floats, Rng
 from ..choice import Context
-from ..context.summary import Estimates
 from ..model import Model
-from ..periods import Evidence
 from .base import Policy
 
 
 class Leader(Policy):
-    needs_fit = True
-
-    @classmethod
-    def fit(cls, evidence: Evidence, modelled: Estimates | None = None) -> Floats:
-        return ranking(evidence, modelled)
+    needs_fit = True  # which is the report's `ranks`
 
     def __init__(self, model: Model, counts: Counts, fit: Floats | None = None) -> None:
         if fit is None:  # an untried arm comes last, whatever its prior's mean

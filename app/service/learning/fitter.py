@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from heapq import nlargest
 from math import sqrt
@@ -10,32 +10,30 @@ from time import monotonic, thread_time
 from typing import Any
 
 from ...bandit.arrays import Floats
-from ...bandit.context.model import ContextModel
-from ...bandit.context.sample import Tags
-from ...bandit.context.summary import Predictions
-from ...bandit.periods import Evidence
-from ...bandit.policies.leader import Leader
-from ...bandit.subset import Subset
 from ...bandit.tracking.stretches import cells_in, without
 from ...store.engine.session import StorageError
 from ..experiments.state import Experiment
 from .learner import Fitted
 from .period_cache import PeriodCache
-from .trainer import Trainer
 
 log = logging.getLogger("highdraw")
 
 REST_FACTOR = 20  # refits in the background take about one part in this many of a core
 CLOSE, LONGEST_REST = 0.05, 1.0  # a fit is kept so many seconds, while counts move by no more
 READ_SECONDS = 0.0005  # what reading the periods is taken to add to a fit's cost
+LONGEST_RANKING = 0.05  # seconds; a report that takes longer has mostly been waiting
 FIRST_FIT_SECONDS = 0.3  # longest that a select waits for a fit, when there is none to use
 CATCH_UP_SECONDS = 1.0  # longest that a batch or an upload waits for fresh ones
 WAIT_PER_SELECT = 0.0002  # seconds of fitting that one item of a batch may wait for
 
 
 class Fitter:
-    def __init__(self, period_cache: PeriodCache, trainer: Trainer) -> None:
-        self._period_cache, self._trainer = period_cache, trainer
+    """`ranks` gives the order of the arms in a report, by which a stopped experiment serves."""
+
+    def __init__(
+        self, period_cache: PeriodCache, ranks: Callable[[Experiment], Awaitable[Floats]]
+    ) -> None:
+        self._period_cache, self._ranks = period_cache, ranks
         self._stale: set[Experiment] = set()
         self._wake = asyncio.Event()
         self._running: dict[Experiment, asyncio.Task[None]] = {}
@@ -100,21 +98,12 @@ class Fitter:
 
     async def _fit(self, experiment: Experiment) -> None:
         learner, edits, version = experiment.learner, experiment.edits, experiment.version
-        tracked, counts = experiment.tracked, experiment.counts
+        counts = experiment.counts
         seen = Fitted(None, version, counts.hits.sum(), counts.impressions.sum())
         try:
-            evidence = await self._period_cache.evidence(experiment, exact=experiment.stopped)
-            if edits != experiment.edits or not learner.policy.needs_fit:
-                return
-            if stretches := experiment.left_out:
-                learner.leave_out(cells_in(evidence.periods, stretches))
-                evidence = without(evidence, stretches)
-            work = partial(learner.policy.fit, evidence)
-            if experiment.stopped and experiment.is_targeted:
-                tags, model = experiment.tags, await self._trainer.current(experiment)
-                work = partial(_rank_by_model, evidence, model, tags, tracked)
-            fitted = await asyncio.to_thread(_timed_fit, work, seen)
-            if edits == experiment.edits:
+            fit = self._rank if experiment.stopped else self._fit_policy
+            fitted = await fit(experiment, seen)
+            if fitted and edits == experiment.edits:
                 learner.install(fitted)
                 if version != experiment.version:
                     self.note_change(experiment)
@@ -125,6 +114,21 @@ class Fitter:
             log.exception("Could not fit %s, which goes on with its last fit", experiment.name)
         finally:
             del self._running[experiment]
+
+    async def _fit_policy(self, experiment: Experiment, seen: Fitted) -> Fitted | None:
+        learner, edits = experiment.learner, experiment.edits
+        evidence = await self._period_cache.evidence(experiment, exact=False)
+        if edits != experiment.edits or not learner.policy.needs_fit:
+            return None
+        if stretches := experiment.left_out:
+            learner.leave_out(cells_in(evidence.periods, stretches))
+            evidence = without(evidence, stretches)
+        return await asyncio.to_thread(_timed_fit, partial(learner.policy.fit, evidence), seen)
+
+    async def _rank(self, experiment: Experiment, seen: Fitted) -> Fitted:
+        started = monotonic()
+        ranks = await self._ranks(experiment)
+        return seen._replace(result=ranks, seconds=min(monotonic() - started, LONGEST_RANKING))
 
 
 def _is_close(experiment: Experiment) -> bool:
@@ -139,14 +143,6 @@ def _is_close(experiment: Experiment) -> bool:
 def _staleness(experiment: Experiment) -> float:
     fitted = experiment.learner.fitted
     return (experiment.version - fitted.version) / sqrt(1 + fitted.hits)
-
-
-def _rank_by_model(
-    evidence: Evidence, model: ContextModel | None, tags: Tags, tracked: Subset
-) -> Floats:
-    return Leader.fit(
-        evidence, tracked.estimates(Predictions(model, tags).arms()) if model else None
-    )
 
 
 def _timed_fit(work: Callable[[], Any], seen: Fitted) -> Fitted:

@@ -83,6 +83,23 @@ class Reports:
         self._settled: LRUCache[object, Estimates | None] = LRUCache(100)
 
     async def findings(self, experiment: Experiment) -> Findings:
+        _, _, findings, finality, served_until = await self._current(experiment)
+        arms, evidence, summary = findings.tracked
+        if not summary.modelled or summary.winner is None:
+            return findings
+        until = contenders(served_until, summary.tried)
+        final = await self._holds_when_settled(
+            experiment, findings.tracked, summary.winner, until, finality
+        )
+        return replace(
+            findings, tracked=Tracked(arms, evidence, replace(summary, provisional=not final))
+        )
+
+    async def ranks(self, experiment: Experiment) -> Floats:
+        """By tracked arm."""
+        return (await self._current(experiment)).findings.tracked.summary.ranks
+
+    async def _current(self, experiment: Experiment) -> _Latest:
         """Callers who wait together share the first findings that are begun after they asked."""
         asked = monotonic()
         by_model = experiment.is_targeted or experiment.config.features
@@ -94,17 +111,7 @@ class Reports:
             latest = self._latest
             if not (latest and latest.experiment == experiment.id and latest.begun > asked):
                 latest = self._latest = await self._find(experiment, model)
-        _, _, findings, finality, served_until = latest
-        arms, evidence, summary = findings.tracked
-        if not summary.modelled or summary.winner is None:
-            return findings
-        until = contenders(served_until, summary.tried)
-        final = await self._holds_when_settled(
-            experiment, findings.tracked, summary.winner, until, finality
-        )
-        return replace(
-            findings, tracked=Tracked(arms, evidence, replace(summary, provisional=not final))
-        )
+        return latest
 
     async def _find(self, experiment: Experiment, model: ContextModel | None) -> _Latest:
         begun = monotonic()

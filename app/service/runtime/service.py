@@ -41,7 +41,6 @@ class Service:
         self.writer = Writer(database, clock, self._install, settings.queue_limit)
         self.period_cache = PeriodCache(database, self.writer)
         self.trainer = Trainer(database, self.writer, self.catalog)
-        self.fitter = Fitter(self.period_cache, self.trainer)
         self.labels = StoredLabels()
         self.unrecorded = Unrecorded(database, self.writer)
         self.departures = Departures(self.writer)
@@ -50,6 +49,7 @@ class Service:
         self.reports = Reports(
             database, self.period_cache, self.silences.review, self.trainer, clock
         )
+        self.fitter = Fitter(self.period_cache, self.reports.ranks)
         self.watcher = Watcher(database, changes, self.silences, self.reports, clock)
         self.dry_runs = asyncio.Semaphore(2)  # each has a log of its own, and a turn in every group
         self.rate_limits = RateLimits(settings)

@@ -241,6 +241,16 @@ def test_an_arm_that_is_resumed_does_not_lose_for_the_visitors_it_lost(api, cloc
     assert ratio_of_means(api) == pytest.approx(price / 20, rel=0.25)
 
 
+def test_a_stopped_experiment_serves_the_better_arm_though_it_lost_visitors(api, clock):
+    api.create(sticky=True, policy="uniform", reward={"kind": "revenue", "cap": 500}, seed=1)
+    rng = np.random.default_rng(1)
+    for state in ("active", "paused", "active", "active", "active"):
+        change(api, "a", state=state)
+        shop(api, clock, rng, {"a": 40, "b": 20})
+    change(api, state="stopped")
+    assert api.select(visitor="new")["arm"] == "a"
+
+
 def test_later_visits_stay_out_of_the_contest_once_periods_are_merged(api, clock):
     api.create(sticky=True, policy="uniform", reward={"kind": "revenue", "cap": 500}, seed=1)
 
