@@ -25,6 +25,7 @@ from ..service.schemas.validation import Spec
 from .access import admit, listed_origin
 from .call import Call
 from .errors import problem_response
+from .protocol import Protocol
 
 Function = TypeVar("Function", bound=Callable[..., Awaitable[Any]])
 
@@ -59,8 +60,10 @@ class Endpoint:
         self._query: type[Spec] | None = hints.get("query")
         self._examples, self._documentation = examples, documentation
 
-    async def serve(self, scope: Scope, receive: Receive, send: Send) -> int:
-        """Returns the status that it sent."""
+    async def serve(
+        self, scope: Scope, receive: Receive, send: Send, connection: Protocol | None = None
+    ) -> int:
+        """Returns the status that it sent. A `connection` is quicker than `receive` and `send`."""
         call = Call(scope, receive)
         try:
             if role := self.role:
@@ -74,7 +77,7 @@ class Endpoint:
                 arguments["query"] = self._query.from_query(query)
             if self._body:
                 limit = KEYLESS_BYTES if call.keyless else self.max_body
-                body = await call.body(limit)
+                body = (connection and connection.whole_body(limit)) or await call.body(limit)
                 if len(body) <= SURELY_SMALL:
                     arguments["body"] = self._body.from_json(body)
                 elif self._body is SelectBatch and not call.keyless:
@@ -95,8 +98,9 @@ class Endpoint:
         if result is not None:
             content = to_json(result)
             headers += JSON, (b"content-length", b"%d" % len(content))
-        await send({"type": "http.response.start", "status": self.status, "headers": headers})
-        await send({"type": "http.response.body", "body": content})
+        if not (connection and connection.answer(self.status, headers, content)):
+            await send({"type": "http.response.start", "status": self.status, "headers": headers})
+            await send({"type": "http.response.body", "body": content})
         return self.status
 
     def add_to(self, app: FastAPI) -> None:

@@ -29,9 +29,11 @@ class Gateway:
             return
         started = perf_counter()
         scope["service"], scope["addresses"] = self._state["service"], self._addresses
+        # It holds the scope in turn, which would otherwise be left to the garbage collector.
+        connection = scope.pop("connection", None)
         method, route = scope["method"], scope["path"]
         if endpoint := self._shortcuts.get((method, route)):
-            status = await endpoint.serve(scope, receive, send)
+            status = await endpoint.serve(scope, receive, send, connection)
         else:
             method, route, status = await self._through_fastapi(scope, receive, send)
         _timer(method, route, status)(perf_counter() - started)

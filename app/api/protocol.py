@@ -1,13 +1,16 @@
 """One client's connection: uvicorn's HTTP protocol, with limits on its size and its patience."""
 
-import asyncio
 import logging
 import resource
 from typing import Any, cast
 
 from cachetools import TTLCache, cached
 from pydantic_core import to_json
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import (
+    STATUS_LINE,
+    HttpToolsProtocol,
+    RequestResponseCycle,
+)
 
 from ..service.schemas.errors import Problem
 from .errors import MEDIA_TYPE
@@ -20,8 +23,7 @@ MOST_PIPELINED = 256
 STALL_SECONDS = 20.0  # for a whole head, and then for each PROGRESS_BYTES of the body
 PROGRESS_BYTES = 1024
 SPARE_FILES = 256  # for the database and for uploads
-JOINED_BYTES = 64 << 10  # a longer body is not worth copying
-FINAL_STATUSES = tuple(b"HTTP/1.1 %d" % digit for digit in range(2, 6))
+CLOSE = b"connection", b"close"
 
 HEAD_TOO_LARGE = Problem(
     "head_too_large",
@@ -35,39 +37,20 @@ def _warn_once_a_minute(message: str) -> None:
     log.warning(message)
 
 
-class JoiningTransport:
-    """Holds an answer's head until its body comes, which saves a system call and a packet."""
-
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport, self.is_closing = transport, transport.is_closing
-        self._held = b""
-
-    def write(self, data: bytes) -> None:
-        if not self._held and data.startswith(FINAL_STATUSES):
-            self._held = data
-            return
-        if len(data) > JOINED_BYTES:
-            self.flush()
-        data, self._held = self._held + data, b""
-        if data and not self.is_closing():
-            self._transport.write(data)
-
-    def flush(self) -> None:
-        if self._held:
-            self.write(b"")
-
-    def close(self) -> None:
-        self.flush()
-        self._transport.close()
+def _message(status: int, headers: list[tuple[bytes, bytes]], body: bytes) -> bytes:
+    return b"%b%b\r\n\r\n%b" % (STATUS_LINE[status], b"\r\n".join(map(b": ".join, headers)), body)
 
 
 class Protocol(HttpToolsProtocol):
-    """What runs for every request names the base class, since `super()` takes twice as long."""
+    """A request finds it in `scope["connection"]`, and may use it in place of ASGI's messages.
+
+    What runs for every request names the base class, since `super()` takes twice as long.
+    """
+
+    _in_hand: RequestResponseCycle  # the one being answered; `cycle` is the latest to have come
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
-        self._socket, self._joining = transport, JoiningTransport(transport)
-        self.transport = cast(asyncio.Transport, self._joining)
         self._head_bytes = self._body_bytes = 0
         self.headers, self._refused = [], False
         self._unfinished = True  # whether a request has yet to arrive whole
@@ -77,13 +60,36 @@ class Protocol(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
+        if self.pipeline:  # uvicorn tells only the latest
+            self._in_hand.disconnected = True
         super().connection_lost(exc)
+
+    def whole_body(self, limit: int) -> bytearray | None:
+        """The request's, if all of it has come."""
+        cycle = self._in_hand
+        is_whole = not (cycle.more_body or cycle.disconnected)
+        return cycle.body if is_whole and len(cycle.body) <= limit else None
+
+    def answer(self, status: int, headers: list[tuple[bytes, bytes]], body: bytes) -> bool:
+        """In one write, with its headers unchecked. False if the client is gone or must catch up."""
+        cycle = self._in_hand
+        if cycle.disconnected or self.flow.write_paused:
+            return False
+        headers = cycle.default_headers + headers
+        cycle.response_started = cycle.response_complete = True
+        if cycle.keep_alive:
+            self.transport.write(_message(status, headers, body))
+        else:
+            self.transport.write(_message(status, [*headers, CLOSE], body))
+            self.transport.close()
+        self.on_response_complete()
+        return True
 
     def data_received(self, data: bytes) -> None:
         if not self._unfinished:
             self._unfinished, self._waiting_since = True, self.loop.time()
         # The parser keeps a header to itself until it ends, so bytes are counted on their way in.
-        while data and not self._refused and not self._socket.is_closing():
+        while data and not self._refused and not self.transport.is_closing():
             room = HEAD_BYTES - self._head_bytes
             part, data = data[:room], data[room:]
             self._head_bytes += len(part)
@@ -94,6 +100,7 @@ class Protocol(HttpToolsProtocol):
     def on_message_begin(self) -> None:
         self._unfinished = True
         HttpToolsProtocol.on_message_begin(self)
+        self.scope["connection"] = self  # type: ignore[typeddict-unknown-key]
 
     def on_headers_complete(self) -> None:
         self._head_bytes = 0
@@ -101,9 +108,11 @@ class Protocol(HttpToolsProtocol):
             self._refuse_head()
         elif len(self.pipeline) >= MOST_PIPELINED:  # uvicorn would queue any number
             self._refused = True
-            self._socket.abort()
+            self.transport.abort()
         if not self._refused:
             HttpToolsProtocol.on_headers_complete(self)
+            if not self.pipeline:
+                self._in_hand = self.cycle
 
     def on_body(self, body: bytes) -> None:
         self._head_bytes = 0
@@ -119,8 +128,8 @@ class Protocol(HttpToolsProtocol):
             HttpToolsProtocol.on_message_complete(self)
 
     def on_response_complete(self) -> None:
-        self._joining.flush()
         if self.pipeline:
+            self._in_hand, _ = self.pipeline[-1]
             super().on_response_complete()
         else:  # uvicorn would also set a timer, for every request, which `_check_progress` replaces
             self.server_state.total_requests += 1
@@ -137,13 +146,11 @@ class Protocol(HttpToolsProtocol):
         self._refused = True
         self.headers.clear()
         if self.cycle and not self.cycle.response_complete:  # an answer now would be out of turn
-            self._socket.abort()
+            self.transport.abort()
             return
         body = to_json(HEAD_TOO_LARGE.document())
-        headers = f"content-type: {MEDIA_TYPE}\r\ncontent-length: {len(body)}\r\nconnection: close"
-        self._socket.write(
-            STATUS_LINE[HEAD_TOO_LARGE.status] + f"{headers}\r\n\r\n".encode() + body
-        )
+        headers = [(b"content-type", MEDIA_TYPE.encode()), (b"content-length", b"%d" % len(body))]
+        self.transport.write(_message(HEAD_TOO_LARGE.status, [*headers, CLOSE], body))
 
     def _waits_for_client(self) -> bool:
         cycle, flow = self.cycle, self.flow
@@ -158,9 +165,9 @@ class Protocol(HttpToolsProtocol):
             self._waiting_since += waited
         elif self._unfinished and waited > STALL_SECONDS:
             _warn_once_a_minute("Closing connections whose requests do not arrive")
-            self._socket.abort()
+            self.transport.abort()
         elif waited > self.timeout_keep_alive + STALL_SECONDS:  # it is idle, or has stopped reading
-            self._socket.abort()
+            self.transport.abort()
 
     def _make_room(self) -> None:
         """With no file left, neither a new client nor the database could be served."""
@@ -170,4 +177,4 @@ class Protocol(HttpToolsProtocol):
             waiting = [c for c in cast(set[Protocol], self.connections) if c._waits_for_client()]
             waiting.sort(key=lambda connection: connection._waiting_since)
             for connection in waiting[: len(waiting) // 10]:
-                connection._socket.abort()
+                connection.transport.abort()
