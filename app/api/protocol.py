@@ -71,7 +71,7 @@ class Protocol(HttpToolsProtocol):
         return cycle.body if is_whole and len(cycle.body) <= limit else None
 
     def answer(self, status: int, headers: list[tuple[bytes, bytes]], body: bytes) -> bool:
-        """In one write, with its headers unchecked. False if the client is gone or must catch up."""
+        """In one write, with its headers unchecked. False if the client is gone or lags behind."""
         cycle = self._in_hand
         if cycle.disconnected or self.flow.write_paused:
             return False

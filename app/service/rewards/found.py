@@ -50,19 +50,18 @@ class Found:
         self.events = self._find_events(
             keys=list({(r.experiment.id, k) for r, k in self.keys.items()})
         )
-        refs = {(r.experiment.id, r.decision) for r in rewards if r.decision is not None}
-        refs.update((event.experiment, event.decision) for event in self.events.values())
+        refs = [(r.experiment.id, r.decision) for r in rewards if r.decision is not None]
+        refs += ((event.experiment, event.decision) for event in self.events.values())
         look_up_visitors(session, self.keys)
         self.by_visitor = {r: (r.experiment.id, r.latest) for r in self.keys if r.latest}
-        self.decisions = decisions.find_decisions(
-            session, sorted(refs.union(self.by_visitor.values()))
-        )
+        refs += self.by_visitor.values()
+        self.decisions = decisions.find_decisions(session, dict.fromkeys(refs))
         measured = {(reward.experiment, reward.metric) for reward in rewards}
         several = {e.id for e, metric in measured if e.measures[metric].takes_several}
         self.amounts = self._find_amounts(self._of(several))
         self._returns = self._find_returns(self._of({e.id for e, _ in measured if e.config.sticky}))
         with_metrics = self._of({e.id for e, metric in measured if metric})
-        refs = {(decision.experiment, decision.id) for decision in with_metrics}
+        refs = [(decision.experiment, decision.id) for decision in with_metrics]
         self._measurements = find_measurements(session, refs)
         if dry_run:
             self.decisions |= decisions.find_decisions(dry_run, self.decisions)

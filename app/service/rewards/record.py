@@ -62,25 +62,26 @@ class RewardRecorder:
         save_measurements(dry_run, self._changed_measurements)
 
     def _outcome(self, reward: ValidReward) -> Status | Problem:
-        key, events = self._found.keys.get(reward), self._found.events
-        event = events.get((reward.experiment.id, key)) if key else None
+        key = self._found.keys.get(reward)
+        event = self._found.events.get((reward.experiment.id, key)) if key else None
         at = self._transaction.now if reward.at is None else reward.at
         try:
             if reward.visitor is not None and self._is_ignored(reward, event, at):
                 return "ignored"
             decision = self._decision_of(reward, event)
+            # The decision that holds the impression.
+            first = self._found.of_visitor(decision)[0] if decision.first else decision
             if reward.value is None:
-                return "duplicate" if reward.silent else self._confirm(reward, decision)
-            if reward.metric and reward.metric > (self._first(decision).metrics or 0):
+                return "duplicate" if reward.silent else self._confirm(reward, decision, first)
+            if reward.metric and reward.metric > (first.metrics or 0):
                 return "ignored"  # the metric was added after this decision
-            if key and event is None:
-                event = Event(decision.experiment, key, decision.id)
-            status = self._reward(reward, decision, event, at)
+            new = Event(decision.experiment, key, decision.id) if key and not event else None
+            status = self._reward(reward, decision, first, event or new, at)
             reward.arm = decision.arm
         except Problem as problem:
             return problem.with_traceback(None)
-        if event and (event.experiment, event.key) not in events:
-            self._keep(event)
+        if new:
+            self._keep(new)
         return status
 
     def _keep(self, event: Event) -> None:
@@ -141,15 +142,15 @@ class RewardRecorder:
             )
         return decision
 
-    def _confirm(self, reward: ValidReward, decision: Decision) -> Status:
-        if (first := self._first(decision)).seen:
+    def _confirm(self, reward: ValidReward, decision: Decision, first: Decision) -> Status:
+        if first.seen:
             return "duplicate"
         _check_window(reward, decision, self._transaction.now)
         self._count_impression(reward.experiment, first)
         return "counted"
 
     def _reward(
-        self, reward: ValidReward, decision: Decision, event: Event | None, at: int
+        self, reward: ValidReward, decision: Decision, first: Decision, event: Event | None, at: int
     ) -> Status:
         experiment, one_of_several = reward.experiment, None
         holder = self._found.holder(decision, reward.metric) if reward.metric else decision
@@ -171,8 +172,9 @@ class RewardRecorder:
         # The refund of an order that came too late to count corrects nothing, and is late too.
         if not reward.replace or (one_of_several and reward.id is not None and previous is None):
             _check_window(reward, decision, at)
-        fresh = holder.value is None and not experiment.config.sticky
-        before = None if fresh else self._earned(reward, measure.kind, decision, holder)
+        kind, sticky = measure.kind, experiment.config.sticky
+        shared = sticky and not self._found.is_alone(decision)
+        before = self._earned_by_visitor(reward, decision) if shared else kind.counted(holder.value)
         if reward.replace:
             corrections.correct(amount, reward, at)
         else:
@@ -181,16 +183,18 @@ class RewardRecorder:
             self._combine(reward, decision, holder, one_of_several)
         if holder.rewarded_at is None:
             holder.rewarded_at = at
-        after, first = self._earned(reward, measure.kind, decision, holder), self._first(decision)
+        after = self._earned_by_visitor(reward, decision) if shared else kind.counted(holder.value)
         if not first.seen:
             self._count_impression(experiment, first)
         if isinstance(holder, Decision):
-            self._count(experiment, decision, before, after, at)
+            self._count(kind, decision, first, before, after)
+            if sticky and after != before:
+                self._note_return(experiment, decision, first, before, after, at)
         else:
             self._changed_measurements[holder] = None
         if reward.metric or first.cohort is not None:
             self._beside.replace_earned(experiment, first, reward.metric, before, after)
-        clicked_again = after and after == before == measure.kind.click_value
+        clicked_again = after and after == before == kind.click_value
         return "duplicate" if previous == reward.value or clicked_again else "counted"
 
     def _is_first_order(
@@ -242,18 +246,10 @@ class RewardRecorder:
         holder.value = reward.kind.combined(values, [1] * len(values))
         holder.rewards = len(values) if len(values) > 1 else None
 
-    def _earned(
-        self, reward: ValidReward, kind: Kind, decision: Decision, holder: Holder
-    ) -> float | None:
-        """What is counted for the decision or, in a sticky experiment, for its visitor."""
-        if not reward.experiment.config.sticky or self._found.is_alone(decision):
-            return kind.counted(holder.value)
-        theirs = self._found.of_visitor(decision)
-        return decisions.earned(kind, (self._found.holder(each, reward.metric) for each in theirs))
-
-    def _first(self, decision: Decision) -> Decision:
-        """The decision that holds the impression."""
-        return self._found.of_visitor(decision)[0] if decision.first else decision
+    def _earned_by_visitor(self, reward: ValidReward, decision: Decision) -> float | None:
+        """What is counted for all of a sticky visitor's decisions on this one's arm."""
+        holders = (self._found.holder(d, reward.metric) for d in self._found.of_visitor(decision))
+        return decisions.earned(reward.kind, holders)
 
     def _count_impression(self, experiment: Experiment, decision: Decision) -> None:
         decision.seen = True
@@ -263,28 +259,38 @@ class RewardRecorder:
 
     def _count(
         self,
+        kind: Kind,
+        decision: Decision,
+        first: Decision,
+        before: float | None,
+        after: float | None,
+    ) -> None:
+        """Puts what it has now earned in the place of `before`."""
+        experiment, counters = decision.experiment, self._counters
+        if before is not None:
+            counters.add_hits(kind, experiment, decision.period, decision.arm, before, -1)
+        elif after is not None:
+            counters.note_delay(experiment, first.at)
+        counters.add_hits(kind, experiment, decision.period, decision.arm, after, 1)
+        self._changed_decisions[decision] = None
+
+    def _note_return(
+        self,
         experiment: Experiment,
         decision: Decision,
+        first: Decision,
         before: float | None,
         after: float | None,
         at: int,
     ) -> None:
-        """Puts what it has now earned in the place of `before`."""
-        kind, counters = experiment.kind, self._counters
-        cell = decision.experiment, decision.period, decision.arm
-        if before is not None:
-            counters.add_hits(kind, *cell, before, -1)
-        elif after is not None:
-            counters.note_delay(decision.experiment, self._first(decision).at)
-        counters.add_hits(kind, *cell, after, 1)
-        self._changed_decisions[decision] = None
-        if experiment.config.sticky and after != before:
-            added = (after is not None) - (before is not None), (after or 0) - (before or 0)
-            if at > decision.period + experiment.window:
-                counters.note_late(cell, min(at, self._transaction.now), experiment.window, *added)
-            came, last_came = self._first(decision).at, min(at, decision.last_served)
-            if came < last_came and self._an_arm_stopped(experiment, came, last_came):
-                counters.note_unmatched(cell, *added)
+        """What a sticky visitor has added long after their period, or after an arm stopped."""
+        cell, now = (decision.experiment, decision.period, decision.arm), self._transaction.now
+        added = (after is not None) - (before is not None), (after or 0) - (before or 0)
+        if at > decision.period + experiment.window:
+            self._counters.note_late(cell, min(at, now), experiment.window, *added)
+        last_came = min(at, decision.last_served)
+        if first.at < last_came and self._an_arm_stopped(experiment, first.at, last_came):
+            self._counters.note_unmatched(cell, *added)
 
     def _an_arm_stopped(self, experiment: Experiment, after: int, until: int) -> bool:
         if experiment not in self._stops:

@@ -2,16 +2,14 @@
 
 import os
 import socket
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, cast
 
 from pydantic_core import from_json, to_json
 from sqlalchemy import Engine
 
+from .statements import Rows as Rows
 from .statements import Statement
-
-Rows = Sequence[Sequence[Any]]
 
 HANG_SECONDS = 5.0  # a statement that takes longer is taken to hang
 # Some hosts have PostgreSQL round the floats that it sends.
@@ -59,19 +57,23 @@ class Session:
     def fetch(self, statement: Statement, rows: Rows) -> list[tuple[Any, ...]]:
         if not rows:
             return []
-        cursor = self.command(statement.sql(self.dialect), _as_json(rows))
+        cursor = self.command(
+            statement.sql(self.dialect), _as_json(statement.given(self.dialect, rows))
+        )
         found: list[tuple[Any, ...]] = cursor.fetchall()
         return found
 
     def fetch_packed(self, statement: Statement, rows: Rows) -> list[list[Any]]:
         """For a statement made with `pack`. SQLite rounds its floats to 15 digits."""
+        if not rows:
+            return []
         [(text,)] = self.fetch(statement, rows)
         found: list[list[Any]] = from_json(text)
         return found
 
     def write(self, statement: Statement, rows: Rows) -> None:
         if rows and self.sqlite:
-            self.cursor.executemany(statement.sql(self.dialect), statement.in_marker_order(rows))
+            statement.run_on_sqlite(self.cursor, self.dialect, rows)
         elif rows:
             self.command_soon(statement.sql(self.dialect), _as_json(rows))
 
@@ -110,5 +112,5 @@ class Session:
         self.connection.close()
 
 
-def _as_json(rows: Rows) -> str:
+def _as_json(rows: Any) -> str:
     return to_json(rows, bytes_mode="hex").decode()

@@ -25,7 +25,12 @@ def sqlite_engine(url: URL) -> Engine:
             f"this Python has SQLite {sqlite3.sqlite_version}, and Highdraw needs "
             f"{OLDEST_VERSION[0]}.{OLDEST_VERSION[1]} or later. Use another Python, or PostgreSQL"
         )
-    engine = create_engine(url, isolation_level="AUTOCOMMIT", hide_parameters=True)
+    engine = create_engine(
+        url,
+        isolation_level="AUTOCOMMIT",
+        hide_parameters=True,
+        connect_args={"cached_statements": 500},
+    )
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: Any) -> None:

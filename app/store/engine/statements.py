@@ -1,12 +1,15 @@
 """Statements over many rows at once, built with SQLAlchemy and compiled a single time.
 
 They run on the driver's own cursor, because SQLAlchemy's work per call and per row would cost
-more than the rest of a select. Rows travel as one JSON array, to save round trips; only writes
-to SQLite, which has none to save, are quicker row by row.
+more than the rest of a select. Rows travel as one JSON text, to save round trips; only writes
+to SQLite, which has none to save, are quicker with each value bound.
 """
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from itertools import chain, islice
 from operator import itemgetter
 from typing import Any
 
@@ -24,6 +27,7 @@ from sqlalchemy import (
     func,
     literal_column,
     select,
+    true,
 )
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
@@ -31,7 +35,9 @@ from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
 Expression = ColumnElement[Any]
+Rows = Sequence[Sequence[Any]]
 NUMBERED = re.compile(r"\?(\d+)")
+ROWS_AT_ONCE = 64
 
 
 class exact(FunctionElement[Any]):
@@ -76,9 +82,58 @@ class Statement:
             self._compiled[dialect.name] = NUMBERED.sub("?", sql).replace("$1", "%s")
         return self._compiled[dialect.name]
 
-    def in_marker_order(self, rows: Iterable[Sequence[Any]]) -> Iterable[Sequence[Any]]:
-        """For SQLite, once the statement is compiled."""
-        return map(self._reorder, rows) if self._reorder else rows
+    def given(self, dialect: Dialect, rows: Rows) -> Any:
+        """What its JSON parameter holds."""
+        return rows
+
+    def run_on_sqlite(self, cursor: Any, dialect: Dialect, rows: Rows) -> None:
+        cursor.executemany(self.sql(dialect), self._in_marker_order(rows))
+
+    def _in_marker_order(self, rows: Rows) -> Iterator[Sequence[Any]]:
+        """Once the statement is compiled."""
+        return map(self._reorder, rows) if self._reorder else iter(rows)
+
+
+class _Append(Statement):
+    """SQLite takes half as long over a new row if it gets many in one statement."""
+
+    def run_on_sqlite(self, cursor: Any, dialect: Dialect, rows: Rows) -> None:
+        sql, left, remaining = self.sql(dialect), len(rows), self._in_marker_order(rows)
+        while left:
+            # Powers of two, so that there are few statements to prepare.
+            count = min(2 ** (left.bit_length() - 1), ROWS_AT_ONCE)
+            values = list(chain.from_iterable(islice(remaining, count)))
+            cursor.execute(_for_rows(sql, count), values)
+            left -= count
+
+
+@cache
+def _for_rows(sql: str, count: int) -> str:
+    """With OR FAIL, SQLite copies no pages in order to undo the statement by itself."""
+    start, _, row = sql.replace("INSERT", "INSERT OR FAIL", 1).partition(" VALUES ")
+    return f"{start} VALUES {', '.join([row] * count)}"
+
+
+class _ByExperiment(Statement):
+    """For rows of an experiment and one key. SQLite would parse each small array anew."""
+
+    def given(self, dialect: Dialect, rows: Rows) -> Any:
+        if dialect.name != "sqlite":
+            return rows
+        keys = defaultdict(list)
+        for experiment, key in rows:
+            keys[experiment].append(key)
+        return keys
+
+
+def _given_by_experiment(dialect: Dialect, columns: Sequence[Expression]) -> Subquery:
+    if dialect.name != "sqlite":
+        return _given(dialect, columns)
+    lists = func.json_each(literal_column("?")).table_valued("key", "value")
+    keys = func.json_each(lists.c.value).table_valued("key", "value")
+    # If the experiment seemed to be known before the key, SQLite would scan all of its rows.
+    experiment = lists.c.key + 0 * keys.c.key
+    return _named([experiment, keys.c.value], columns).join_from(lists, keys, true()).subquery()
 
 
 def _given(dialect: Dialect, columns: Sequence[Expression]) -> Subquery:
@@ -91,7 +146,11 @@ def _given(dialect: Dialect, columns: Sequence[Expression]) -> Subquery:
         parameter = cast(literal_column("$1"), postgresql.JSONB)
         rows = func.jsonb_array_elements(parameter).table_valued("value")
         values = [_from_text(rows.c.value.op("->>")(i), c) for i, c in enumerate(columns)]
-    return select(*(v.label(c.name) for v, c in zip(values, columns, strict=True))).subquery()
+    return _named(values, columns).subquery()
+
+
+def _named(values: Sequence[Expression], like: Sequence[Expression]) -> Select[*tuple[Any, ...]]:
+    return select(*(value.label(column.name) for value, column in zip(values, like, strict=True)))
 
 
 def _from_text(text: Expression, like: Expression) -> Expression:
@@ -122,15 +181,18 @@ def lookup(
 
 
 def matching(
-    keys: Sequence[Expression], wanted: Sequence[Expression], *, pack: bool = False
+    keys: Sequence[Expression], wanted: Sequence[Expression], *only: Expression, pack: bool = False
 ) -> Statement:
     """The `wanted` columns of the rows whose `keys` equal those of a row passed in."""
+    is_pair = len(keys) == 2 and keys[0].name == "experiment"
 
-    def build(given: Subquery) -> ClauseElement:
+    def build(dialect: Dialect) -> ClauseElement:
+        given = (_given_by_experiment if is_pair else _given)(dialect, keys)
         same = and_(*(key == given.c[key.name] for key in keys))
-        return select(*wanted).join_from(given, keys[0].table, same)
+        query = select(*wanted).join_from(given, keys[0].table, same).where(*only)
+        return _packed(dialect, query) if pack else query
 
-    return lookup(keys, build, pack=pack)
+    return _ByExperiment(build) if is_pair else Statement(build)
 
 
 def delete(keys: Sequence[Expression]) -> Statement:
@@ -164,7 +226,7 @@ def insert(
             return statement
         return statement.on_conflict_do_update(index_elements=table.primary_key, set_=changes)
 
-    return Statement(build)
+    return Statement(build) if add or replace else _Append(build)
 
 
 def update(table: Table, names: Sequence[str]) -> Statement:

@@ -95,14 +95,13 @@ def _latest(given: Subquery) -> Select[*tuple[Any, ...]]:
     return select(visitor.label("wanted"), bound, *_DECISION).join_from(given, decisions, found)
 
 
-def _untouched(given: Subquery) -> Select[*tuple[Any, ...]]:
-    later = [column.name for column in _DECISION].index("renewed_at")
-    same = and_(decisions.c.experiment == given.c.experiment, decisions.c.id == given.c.id)
-    query = select(*_DECISION[:later]).join_from(given, decisions, same)
-    return query.where(*(column.is_(None) for column in _DECISION[later:]))
-
-
-_UNTOUCHED = lookup(list(decisions.primary_key), _untouched)
+_AS_MADE = [column.name for column in _DECISION].index("renewed_at")
+_UNTOUCHED = matching(
+    list(decisions.primary_key),
+    _DECISION[:_AS_MADE],
+    *(column.is_(None) for column in _DECISION[_AS_MADE:]),
+    pack=True,
+)
 _BY_ID = matching([decisions.c.experiment, decisions.c.id], _DECISION)
 _VISITOR_AT = list(decisions.c["experiment", "visitor", "at"])
 _BY_VISITOR = lookup(_VISITOR_AT, _latest)
@@ -144,7 +143,9 @@ def _adding(more: tuple[str, ...]) -> Statement:
 def find_decisions(session: Session, refs: Iterable[Ref]) -> dict[Ref, Decision]:
     """Most are as they were made, and are read apart to spare the driver their nulls."""
     wanted = list(refs)
-    found = {row[:2]: Decision(*row) for row in session.fetch(_UNTOUCHED, wanted)}
+    found = {
+        (d.experiment, d.id): d for d in starmap(Decision, session.fetch_packed(_UNTOUCHED, wanted))
+    }
     if len(found) < len(wanted):
         others = session.fetch(_BY_ID, [ref for ref in wanted if ref not in found])
         found.update((row[:2], Decision(*row)) for row in others)
