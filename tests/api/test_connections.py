@@ -95,6 +95,29 @@ def test_pipelined_requests_and_answers_with_no_body_are_all_answered(server):
         assert link.recv(1000).startswith(b"HTTP/1.1 100")
 
 
+def select_of(name, *headers):
+    body = json.dumps({"experiment": name}).encode()
+    return KEYLESS + b"".join(headers) + b"Content-Length: %d\r\n\r\n%b" % (len(body), body)
+
+
+def test_pipelined_selects_each_get_their_own_answer_and_the_last_can_close(server):
+    server.api.create(name="other", origins=[ORIGIN])
+    names = ["ads", "other", "other", "ads"] * 5
+    requests = [select_of(name) + HEALTH * (i % 3 == 0) for i, name in enumerate(names)]
+    with connect(server, b"".join(requests) + select_of("ads", b"Connection: close\r\n")) as link:
+        answers = link.makefile("rb").read().decode()
+    assert re.findall(r'"experiment":"(\w+)"', answers) == [*names, "ads"]
+    assert answers.count("connection: close") == 1
+
+
+def test_a_client_may_leave_with_its_requests_unanswered(server):
+    for _ in range(20):
+        with connect(server, select_of("ads", b"User-Agent: Mozilla/5.0\r\n") * 300):
+            pass
+    server.api.select()
+    assert "Traceback" not in server.log_file.read_text()
+
+
 def test_stalled_requests_time_out_but_slow_and_idle_ones_do_not(server):
     body = b'{"experiment": "ads"}'.ljust(16 << 10)
     head = KEYLESS + b"Content-Length: %d\r\n\r\n" % len(body)

@@ -3,7 +3,6 @@
 from hashlib import blake2s
 from hmac import compare_digest
 from struct import Struct
-from struct import error as StructError
 
 from ..schemas.errors import unknown_decision
 
@@ -11,6 +10,7 @@ PREFIX = "d1"  # the letter keeps spreadsheets from seeing a number; the digit i
 _IDS = Struct(">QQI")  # experiment, decision and arm
 _MAC_BYTES = 10
 _LENGTH = len(PREFIX) + 2 * (_IDS.size + _MAC_BYTES)
+_IDS_PART = slice(len(PREFIX), -2 * _MAC_BYTES)
 
 
 class Signer:
@@ -19,7 +19,9 @@ class Signer:
         self._visitor_mac = blake2s(key=secret, digest_size=8, person=b"visitor")
 
     def token(self, experiment: int, decision: int, arm: int) -> str:
-        ids = _IDS.pack(experiment, decision, arm)
+        return self._signed(_IDS.pack(experiment, decision, arm))
+
+    def _signed(self, ids: bytes) -> str:
         mac = self._token_mac.copy()
         mac.update(ids)
         return PREFIX + (ids + mac.digest()).hex()
@@ -28,10 +30,10 @@ class Signer:
         """The experiment, decision and arm of a genuine token."""
         if len(token) == _LENGTH:
             try:
-                ids = _IDS.unpack(bytes.fromhex(token[len(PREFIX) : -2 * _MAC_BYTES]))
-                if compare_digest(token, self.token(*ids)):
-                    return ids
-            except (ValueError, TypeError, StructError):
+                ids = bytes.fromhex(token[_IDS_PART])
+                if compare_digest(token, self._signed(ids)):
+                    return _IDS.unpack(ids)
+            except (ValueError, TypeError):
                 pass
         raise unknown_decision()
 

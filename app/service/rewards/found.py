@@ -57,8 +57,6 @@ class Found:
         refs += self.by_visitor.values()
         self.decisions = decisions.find_decisions(session, dict.fromkeys(refs))
         measured = {(reward.experiment, reward.metric) for reward in rewards}
-        several = {e.id for e, metric in measured if e.measures[metric].takes_several}
-        self.amounts = self._find_amounts(self._of(several))
         self._returns = self._find_returns(self._of({e.id for e, _ in measured if e.config.sticky}))
         with_metrics = self._of({e.id for e, metric in measured if metric})
         refs = [(decision.experiment, decision.id) for decision in with_metrics]
@@ -66,6 +64,8 @@ class Found:
         if dry_run:
             self.decisions |= decisions.find_decisions(dry_run, self.decisions)
             self._measurements |= find_measurements(dry_run, refs)
+        several = {e.id for e, metric in measured if e.measures[metric].takes_several}
+        self.amounts = self._find_amounts(several)
 
     def holder(self, decision: Decision, metric: int) -> Decision | Measurement:
         """What holds the decision's value for a metric or, with 0, its reward."""
@@ -92,10 +92,12 @@ class Found:
         found = decisions.find_events(self._session, **wanted)
         return found | decisions.find_events(self._dry_run, **wanted) if self._dry_run else found
 
-    def _find_amounts(self, wanted: list[Decision]) -> dict[MetricRef, list[Event]]:
+    def _find_amounts(self, experiments: set[int]) -> dict[MetricRef, list[Event]]:
         """The events that hold a decision's several rewards, or several values of a metric."""
-        amounts, refs = defaultdict(list), [(each.experiment, each.id) for each in wanted]
-        for key, event in self._find_events(of_decisions=refs).items():
+        refs = {(d.experiment, d.id) for d in self._of(experiments) if d.value is not None}
+        refs.update(ref[:2] for ref in self._measurements if ref[0] in experiments)
+        amounts = defaultdict(list)
+        for key, event in self._find_events(of_decisions=list(refs)).items():
             if event.value is not None:
                 ref = event.experiment, event.decision, event.metric
                 amounts[ref].append(self.events.setdefault(key, event))

@@ -228,10 +228,8 @@ class RewardRecorder:
         nameless = decisions.event_key(reward.metric, f"={decision.id}")
         if len(amounts) <= 1:
             return amounts[0] if amounts else Event(decision.experiment, nameless, decision.id)
-        if not reward.replace and (
-            found := self._found.events.get((decision.experiment, nameless))
-        ):
-            return found
+        if not reward.replace and (found := [each for each in amounts if each.key == nameless]):
+            return found[0]
         several = f"{len(amounts)} {reward.kind.words.rewards}"
         raise Problem("conflict", f"id: this decision has {several}. Say which is meant.")
 

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from ...store.engine.transaction import Transaction
 from ...store.queries.activity import add_entries, rewrite_entry
 from ..activity.entries import file_uploaded
+from ..rewards.record import Status
+from ..schemas.errors import Problem
 
 Items = dict[str, tuple[int, Counter[str]]]  # each experiment's item, and its outcomes so far
 
@@ -15,12 +17,13 @@ def note_slice(
     items: Items,
     author: str | None,
     rows: str,
-    outcomes: Iterable[tuple[str, str]],
+    outcomes: Iterable[tuple[str, Status | Problem]],
 ) -> Items:
     """`items` is left as it is, since the transaction may yet be rolled back and run again."""
     added: dict[str, Counter[str]] = {}
     for (experiment, outcome), count in Counter(outcomes).items():
-        added.setdefault(experiment, Counter())[outcome] = count
+        if not isinstance(outcome, Problem):
+            added.setdefault(experiment, Counter())[outcome] = count
     changed = {}
     for experiment, counts in added.items():
         id, earlier = items.get(experiment, (0, Counter()))

@@ -16,10 +16,12 @@ def require(table: Table, reason: str, *names: str) -> None:
         raise FileError(f"{error} {reason}") from None
 
 
-def texts(table: Table, chunk: Chunk, name: str) -> list[Any]:
+def texts(table: Table, chunk: Chunk, name: str, default: str | None = None) -> list[Any]:
+    if name not in table.found:
+        return [default] * len(chunk)
     if max(map(len, filter(None, chunk[name])), default=0) > LONGEST_TEXT:
         each(table, chunk, name, checked_text, chunk[name])
-    return chunk[name]
+    return chunk[name] if default is None else [text or default for text in chunk[name]]
 
 
 def ids(table: Table, chunk: Chunk) -> list[Any]:
@@ -35,7 +37,10 @@ def amounts(table: Table, chunk: Chunk, name: str) -> list[Any]:
 
 
 def times(table: Table, chunk: Chunk, default: Moment | None) -> tuple[list[Any], list[Any]]:
-    moments = chunk["at"] if "at" in table.found else [default] * len(chunk)
+    if "at" not in table.found:
+        at, day = default or (None, 0)
+        return [at] * len(chunk), [day] * len(chunk)
+    moments = chunk["at"]
     return [m and m[0] for m in moments], [m[1] if m else 0 for m in moments]
 
 

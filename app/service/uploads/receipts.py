@@ -43,7 +43,11 @@ class Tally:
         self._problems: list[RowProblem] = []
 
     def add(self, numbers: Sequence[int], outcomes: Sequence[Status | Problem]) -> None:
-        self.outcomes.update([o.code if isinstance(o, Problem) else o for o in outcomes])
+        counts = Counter(outcomes)
+        for outcome, count in counts.items():
+            self.outcomes[outcome.code if isinstance(outcome, Problem) else outcome] += count
+        if not any(isinstance(outcome, Problem) for outcome in counts):
+            return
         rejected = [
             RowProblem(row=row, code=outcome.code, detail=outcome.detail)
             for row, outcome in zip(numbers, outcomes, strict=True)

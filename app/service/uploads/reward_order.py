@@ -79,12 +79,15 @@ class RewardOrder:
     def _rewards(self, rows: Iterable[Any]) -> Iterator[tuple[int, ValidReward]]:
         experiments, in_file = self._experiments, self._skipped is not None
         for decision, number, _, of, value, arm, visitor, id, at, replace, silent, metric in rows:
-            named, latest = (decision, None) if visitor is None else (None, decision)
-            reward = ValidReward(
-                experiments[of], named, value, arm, visitor, id, at, replace, silent
+            e, named, latest = experiments[of], decision, None
+            if visitor is not None:
+                named, latest = None, decision
+            yield (
+                number,
+                ValidReward(
+                    e, named, value, arm, visitor, id, at, replace, silent, metric, in_file, latest
+                ),
             )
-            reward.metric, reward.in_file, reward.latest = metric, in_file, latest
-            yield number, reward
 
     async def rewards(self) -> Iterator[tuple[int, ValidReward]]:
         tied = await self._compare_ids()

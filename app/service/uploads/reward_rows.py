@@ -28,11 +28,9 @@ def reward_blocks(
     currencies, events = Currencies(table), Events(table, reading.filters())
     outcomes = None
     for chunk in table:
-        tokens, names, metrics = (
-            cells.texts(table, chunk, name) for name in ("decision", "experiment", "metric")
-        )
-        names = [name or options.experiment for name in names]
-        metrics = [metric or options.metric for metric in metrics]
+        tokens = cells.texts(table, chunk, "decision")
+        names = cells.texts(table, chunk, "experiment", options.experiment)
+        metrics = cells.texts(table, chunk, "metric", options.metric)
         ids, visitors = cells.ids(table, chunk), chunk["visitor"]
         values = cells.amounts(table, chunk, "value")
         measured = (_measured(service, *row) for row in zip(tokens, names, metrics, strict=True))
@@ -57,7 +55,7 @@ def reward_blocks(
             visitors = [None if token else v for token, v in zip(tokens, visitors, strict=True)]
             visitors = cells.each(table, chunk, "visitor", plain_visitor, visitors)
         at, days = cells.times(table, chunk, reading.moment())
-        replacing = [options.replace or bool(flag) for flag in chunk["replace"]]
+        replacing = [True] * len(chunk) if options.replace else list(map(bool, chunk["replace"]))
         blank = [has_value and value is None for value in values]
         hashes = None if any(ids) else [hash(text.rstrip()) for _, _, text in chunk.records]
         columns = [tokens, names, visitors, values, ids, at, replacing, metrics, days, blank]

@@ -189,8 +189,7 @@ class _Run:
                 judged = self._judge(transaction, items)
                 judged.save()
             if self._is_file:
-                pairs = zip(items, judged.outcomes, strict=True)
-                outcomes = [(row.experiment.name, it) for row, it in pairs if isinstance(it, str)]
+                outcomes = zip([row.experiment.name for row in items], judged.outcomes, strict=True)
                 self._activity = note_slice(
                     transaction, earlier, service.author, self._type, outcomes
                 )

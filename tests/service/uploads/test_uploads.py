@@ -138,7 +138,9 @@ def test_long_json_is_read_in_pieces_with_the_same_result(api):
 
 @pytest.mark.both_databases
 @pytest.mark.parametrize("reward", [{"kind": "binary"}, REVENUE])
-def test_a_dry_run_gives_the_real_receipt_and_changes_nothing(worker, api, clock, reward):
+def test_a_dry_run_gives_the_real_receipt_and_changes_nothing(
+    worker, api, clock, reward, monkeypatch
+):
     api.create(reward=reward, policy="uniform")
     requests = [{"experiment": "ads", "visitor": f"v{i}"} for i in range(300)]
     choices = ok(api.post("/select/batch", json={"requests": requests}))["results"]
@@ -157,6 +159,7 @@ def test_a_dry_run_gives_the_real_receipt_and_changes_nothing(worker, api, clock
     rehearsed = upload(api, content, experiment="ads", dry_run=True)
     assert (api.arms(), api.get("/experiments/ads/decisions").text) == before
     assert rehearsed.pop("note")
+    monkeypatch.setattr("highdraw.service.uploads.run.MOST_SLICE", 100)  # which must not matter
     assert rehearsed == upload(api, content, experiment="ads")
     assert min(rehearsed["counted"], rehearsed["duplicate"], rehearsed["by_code"]["conflict"]) > 0
     assert_adds_up(worker.settings)
