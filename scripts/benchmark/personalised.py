@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 
+from highdraw.bandit.context.sample import MOST_ROWS
 from highdraw.client import Client
 from highdraw.lab.server import Server
 from highdraw.lab.simulation.personalise import simulate
 from highdraw.lab.simulation.visitors import INVENTED, World, draw_world
 from highdraw.store.tables import decisions
 
-from .harness import Bench, Load, Target, show
+from .harness import Bench, Load, Results, Target, show
 
 BATCH, GAP_SECONDS = 300, 0.05
 EIGHT = replace(INVENTED["segments"], noise_features=1, decisions=20_000)
@@ -71,9 +72,13 @@ class Visits:
 
 
 def context(bench: Bench) -> None:
-    """Single selects, while batches and their rewards keep the model being fitted."""
+    """Single selects, while batches and their rewards keep the model being fitted.
 
-    def case(arms: int, features: int) -> Callable[[], Load]:
+    The plain experiment gets the same batches and rewards. A young model is fitted before nearly
+    every batch, but at this load it is young for only seconds, so it is measured apart.
+    """
+
+    def case(arms: int, features: int) -> tuple[Visits, Callable[[], Load]]:
         world, target = draw_world(replace(EIGHT, arms=arms), 0, 0), bench.highdraw()
         visits = Visits(target, "ads", world, list(world.visitors)[:features])
         visits.play()
@@ -87,11 +92,16 @@ def context(bench: Bench) -> None:
                 stop.set()
                 player.join()
 
-        return run
+        return visits, run
 
-    cases = {f"select, 8 features, {arms:,} arms": case(arms, 8) for arms in (10, 1000)}
-    results = bench.alternate({"plain select": case(10, 0), **cases})
-    for name in cases:
+    _, plain = case(10, 0)
+    for arms in (10, 1000):  # in turn, or the fits of one would take a core from the other
+        name, (visits, run) = f"select, 8 features, {arms:,} arms", case(arms, 8)
+        young = Results([{"plain select": plain(), f"{name}, young": run()}])
+        young.show(f"{name}, young", "plain select")
+        while visits.target.stored("impressions") < MOST_ROWS:
+            visits.play()
+        results = bench.alternate({"plain select": plain, name: run})
         results.show(name, "plain select")
         show(f"p99 of {name}", f"{results.of(name, 'p99') * 1e3:.0f} ms")
 

@@ -55,7 +55,7 @@ class Found:
         look_up_visitors(session, self.keys)
         self.by_visitor = {r: (r.experiment.id, r.latest) for r in self.keys if r.latest}
         refs += self.by_visitor.values()
-        self.decisions = decisions.find_decisions(session, dict.fromkeys(refs))
+        self.decisions = decisions.find_decisions(session, refs)
         measured = {(reward.experiment, reward.metric) for reward in rewards}
         self._returns = self._find_returns(self._of({e.id for e, _ in measured if e.config.sticky}))
         with_metrics = self._of({e.id for e, metric in measured if metric})

@@ -42,19 +42,25 @@ class RewardOrder:
             # These wait, since another row may have the same order's total.
             self._by_id.add((row[ID], 1, n, row) for n, row in rows if row[ID] and row[BLANK])
             rows = [(n, row) for n, row in rows if not (row[ID] and row[BLANK])]
-        checked = await self._place(
-            rows, dict(zip(block.numbers, block.hashes or (), strict=False))
-        )
-        self._by_id.add((r.id, 0, r.decision or r.latest or 0, 0) for _, r in checked if r.id)
+        checked = await self._place(rows, zip(block.numbers, block.texts, strict=False))
+        if self._has_ids:
+            self._by_id.add((r.id, 0, r.decision or r.latest or 0, 0) for _, r in checked if r.id)
+
+    @property
+    def _may_need_ids(self) -> bool:
+        """Whether a decision might have several rewards here, with no ids to tell them apart."""
+        measures = (measure for e in self._experiments.values() for measure in e.measures)
+        return not self._has_ids and any(each.takes_several for each in measures)
 
     async def _place(
-        self, rows: list[Numbered], hashes: dict[int, int]
+        self, rows: list[Numbered], texts: Iterable[tuple[int, str]] = ()
     ) -> list[tuple[int, ValidReward]]:
         checked = await self._check(rows)
         if by_visitor := [reward for _, reward in checked if reward.visitor is not None]:
             await yield_to_others()
             await self._service.writer.run(partial(look_up_visitors, rewards=by_visitor))
         self._experiments.update((e.id, e) for e in {reward.experiment for _, reward in checked})
+        hashes = {n: hash(text.rstrip()) for n, text in texts} if self._may_need_ids else {}
         self._by_decision.add(
             [
                 (
@@ -91,8 +97,7 @@ class RewardOrder:
 
     async def rewards(self) -> Iterator[tuple[int, ValidReward]]:
         tied = await self._compare_ids()
-        measures = (measure for e in self._experiments.values() for measure in e.measures)
-        if self._skipped and not self._has_ids and any(each.takes_several for each in measures):
+        if self._skipped and self._may_need_ids:
             await self._refuse_several_without_ids()
         if not tied:
             return self._rewards(self._by_decision)
@@ -115,7 +120,7 @@ class RewardOrder:
                     self._skipped.add(number)
                 else:
                     unmatched.append((number, row))
-            await self._place(unmatched, {})
+            await self._place(unmatched)
         return tied
 
     async def _refuse_several_without_ids(self) -> None:

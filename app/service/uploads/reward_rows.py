@@ -57,9 +57,8 @@ def reward_blocks(
         at, days = cells.times(table, chunk, reading.moment())
         replacing = [True] * len(chunk) if options.replace else list(map(bool, chunk["replace"]))
         blank = [has_value and value is None for value in values]
-        hashes = None if any(ids) else [hash(text.rstrip()) for _, _, text in chunk.records]
         columns = [tokens, names, visitors, values, ids, at, replacing, metrics, days, blank]
-        yield RowBlock(chunk.lines, columns, hashes)
+        yield RowBlock(chunk.lines, columns, (text for _, _, text in chunk.records))
 
 
 def _require_columns(table: Table, options: UploadOptions) -> None:

@@ -24,7 +24,7 @@ class RowBlock(NamedTuple):
 
     numbers: list[int]
     columns: list[list[Any]]
-    hashes: list[int] | None = None  # of a file's whole rows, where they have no ids
+    texts: Iterable[str] = ()  # a file's whole rows
 
 
 @contextmanager

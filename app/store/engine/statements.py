@@ -13,6 +13,7 @@ from itertools import chain, islice
 from operator import itemgetter
 from typing import Any
 
+from pydantic_core import to_json
 from sqlalchemy import (
     ClauseElement,
     ColumnElement,
@@ -38,6 +39,7 @@ Expression = ColumnElement[Any]
 Rows = Sequence[Sequence[Any]]
 NUMBERED = re.compile(r"\?(\d+)")
 ROWS_AT_ONCE = 64
+FEWEST_ALIKE = 8  # on average, or grouping them gains nothing
 
 
 class exact(FunctionElement[Any]):
@@ -112,6 +114,20 @@ def _for_rows(sql: str, count: int) -> str:
     """With OR FAIL, SQLite copies no pages in order to undo the statement by itself."""
     start, _, row = sql.replace("INSERT", "INSERT OR FAIL", 1).partition(" VALUES ")
     return f"{start} VALUES {', '.join([row] * count)}"
+
+
+class _UpdateAlike(Statement):
+    """For a key of two columns. SQLite sets the rows that get the same values in one pass."""
+
+    def run_on_sqlite(self, cursor: Any, dialect: Dialect, rows: Rows) -> None:
+        alike = defaultdict(list)
+        for row in rows:
+            alike[row[0], row[2:]].append(row[1])
+        sql = self.sql(dialect)
+        if len(rows) >= FEWEST_ALIKE * len(alike):
+            sql = sql.removesuffix("= ?") + "IN (SELECT value FROM json_each(?))"
+            rows = [(of, to_json(keys).decode(), *values) for (of, values), keys in alike.items()]
+        cursor.executemany(sql, self._in_marker_order(rows))
 
 
 class _ByExperiment(Statement):
@@ -229,7 +245,7 @@ def insert(
     return Statement(build) if add or replace else _Append(build)
 
 
-def update(table: Table, names: Sequence[str]) -> Statement:
+def update(table: Table, names: Sequence[str], *, often_alike: bool = False) -> Statement:
     """Set the columns `names`. Each row passed in is the primary key, then their values."""
 
     def build(dialect: Dialect) -> ClauseElement:
@@ -237,7 +253,7 @@ def update(table: Table, names: Sequence[str]) -> Statement:
         same_key = (key == inputs[key.name] for key in table.primary_key)
         return table.update().where(*same_key).values({name: inputs[name] for name in names})
 
-    return Statement(build)
+    return _UpdateAlike(build) if often_alike else Statement(build)
 
 
 def _packed(dialect: Dialect, query: Select[*tuple[Any, ...]]) -> Select[str]:

@@ -109,7 +109,7 @@ _ID_BY_VISITOR = lookup(_VISITOR_AT, lambda given: select(*given.c, _latest_id(g
 _BY_VISITOR_ON_ARM = lookup(list(decisions.c["experiment", "visitor", "arm"]), _latest)
 _RETURNS = matching([decisions.c.experiment, decisions.c.first], _DECISION)
 _SAVE_LEFT_AT, _SAVE_REWARDS = (update(decisions, [name]) for name in ("left_at", "rewards"))
-_SAVE_REWARDED = update(decisions, ["seen", "rewarded_at", "value"])
+_SAVE_REWARDED = update(decisions, ["seen", "rewarded_at", "value"], often_alike=True)
 _DELETE = delete(list(decisions.primary_key))
 _SAVE_DECISIONS = update(decisions, _CHANGING)
 _SAVE_DRY_RUN = insert(
