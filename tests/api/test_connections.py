@@ -42,6 +42,11 @@ def connect(server, first=b""):
     return link
 
 
+def select_of(name, *headers):
+    body = json.dumps({"experiment": name}).encode()
+    return KEYLESS + b"".join(headers) + b"Content-Length: %d\r\n\r\n%b" % (len(body), body)
+
+
 def is_closed(link):
     with suppress(ConnectionResetError):
         while link.recv(1 << 16):
@@ -63,8 +68,8 @@ def test_an_endless_head_is_refused(server, start, filler):
 def test_a_head_may_reach_its_limit_but_not_pass_it(server):
     for size, status in ((65_536, b"200"), (65_537, b"431")):
         head = b"GET /healthz HTTP/1.1\r\nA: ".ljust(size - 4, b"a") + b"\r\n\r\n"
-        with connect(server, HEALTH) as link:
-            assert link.recv(1000).endswith(b'{"status":"ok"}')  # head and body come at once
+        with connect(server, select_of("ads")) as link:
+            assert link.recv(1000).endswith(b"}")  # head and body come at once
             link.sendall(head)
             assert link.recv(1000)[9:12] == status
     many = {f"x-{i}": "y" for i in range(200)}
@@ -95,11 +100,6 @@ def test_pipelined_requests_and_answers_with_no_body_are_all_answered(server):
         assert link.recv(1000).startswith(b"HTTP/1.1 100")
 
 
-def select_of(name, *headers):
-    body = json.dumps({"experiment": name}).encode()
-    return KEYLESS + b"".join(headers) + b"Content-Length: %d\r\n\r\n%b" % (len(body), body)
-
-
 def test_pipelined_selects_each_get_their_own_answer_and_the_last_can_close(server):
     server.api.create(name="other", origins=[ORIGIN])
     names = ["ads", "other", "other", "ads"] * 5
@@ -124,7 +124,7 @@ def test_stalled_requests_time_out_but_slow_and_idle_ones_do_not(server):
     with ExitStack() as stack:
         idle, slow, dripping, *stalled = (
             stack.enter_context(connect(server, first))
-            for first in (HEALTH, head, head, b"", b"GET /hea", head, HEALTH + b"GET")
+            for first in (select_of("ads"), head, head, b"", b"GET /hea", head, HEALTH + b"GET")
         )
         idle.recv(1000)
         for start in range(0, len(body), 1024):
