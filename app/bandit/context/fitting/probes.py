@@ -11,7 +11,7 @@ from ..model import LIKELY, Probes
 from .regression import Regression, Term
 
 # What a feature that surely mattered would be owed, in units of about one hit.
-FOR_RUNNER_UP, FOR_CELL = 150.0, 12.0
+FOR_RUNNER_UP, FOR_CELL = 100.0, 12.0
 MOST_SHARE = 0.4  # of all trials so far, that the runner-up can be owed
 HASTE = 4.0  # a shortfall is made up while the traffic grows by one part in this many
 MOST_CHANCE = 0.5
