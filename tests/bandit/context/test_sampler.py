@@ -108,7 +108,7 @@ def test_a_clear_leader_leaves_its_runner_up_enough_traffic_to_show_a_taste():
         log = logged(rng, seen, np.tile(rates, (5000, 1)), arm=rng.choice(3, 5000, p=split))
         return shares(fit(log, LOGISTIC, [{}] * 3), coming)
 
-    starved = served([0.97, 0.015, 0.015])
+    starved = served([0.99, 0.005, 0.005])
     assert starved[1] > 0.02 and starved[2] < 0.005
     assert served([0.6, 0.2, 0.2])[0] == 1
 
