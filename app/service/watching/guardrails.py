@@ -16,7 +16,7 @@ from ...clock import NEVER, Clock
 from ...store.engine.database import Database
 from ...store.engine.session import Session
 from ...store.queries import definitions
-from ...store.queries.metric_periods import read_metric_periods
+from ...store.queries.metric_periods import end_of_excess, read_metric_periods
 from ...store.queries.metrics import first_open_period, read_metrics, read_within
 from ...store.queries.visitors import read_trials
 from ...store.rows import Arm, ExperimentStatus
@@ -80,11 +80,18 @@ class Guardrails:
     async def _holds(self, experiment: int, measures: list[Measure], breach: Breach) -> bool:
         """Whether it is still sure once a visitor's impressions are one piece of evidence."""
         arm, metric = breach.arm.position, breach.metric
+        of_arm = experiment, measures.index(metric), metric.kind, arm
+
+        def read_clump(session: Session, without: TimeRanges) -> float:
+            trials = read_trials(session, *of_arm, without)
+            return clump_size(trials.visitors, breach.side * (trials.values - breach.limit))
 
         def read(session: Session) -> bool:
-            number = measures.index(metric)
-            trials = read_trials(session, experiment, number, metric.kind, arm, breach.without)
-            clump = clump_size(trials.visitors, breach.side * (trials.values - breach.limit))
+            clump = read_clump(session, breach.without)
+            if clump == np.inf and breach.side == ABOVE:
+                # In heavy traffic, the values of all the latest impressions may be yet to come.
+                end = end_of_excess(session, *of_arm, breach.limit)
+                clump = read_clump(session, [(end, NEVER)])
             return bool(breach.is_sure(clump)[arm])
 
         key = experiment, arm, metric, breach.size_of_evidence

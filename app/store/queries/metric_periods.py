@@ -13,6 +13,7 @@ from ...bandit.periods import Evidence
 from ...bandit.subset import Subset
 from ...bandit.tracking.stretches import TimeRanges, touching
 from ...bandit.tracking.unheard import unheard_periods
+from ...clock import NEVER
 from ..engine.session import Session
 from ..engine.statements import delete, insert, lookup, matching, scalars
 from ..tables import metric_cells, metrics_merged
@@ -78,6 +79,19 @@ def read_metric_periods(
     earlier = whole - cells.sum(axis=0)
     earlier[earlier[:, IMPRESSIONS] == 0] = 0  # or the rounding of sums would be left
     return MetricPeriods(kind, counts, earlier, corrections, np.array(starts, np.int64), cells)
+
+
+def end_of_excess(
+    session: Session, experiment: int, metric: int, kind: Kind, arm: int, limit: float
+) -> int:
+    """The start of the latest periods that together take the most off an arm's excess."""
+    rows = [row for row in session.fetch_packed(_CELLS, [(experiment, metric)]) if row[1] == arm]
+    end, excess, least = NEVER, 0.0, 0.0
+    for start, _, impressions, hits, total in sorted(rows, reverse=True):
+        excess += total - limit * kind.trials(impressions, hits)
+        if excess < least:
+            end, least = start, excess
+    return end
 
 
 class MetricMerge(NamedTuple):

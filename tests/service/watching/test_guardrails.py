@@ -5,7 +5,7 @@ from threading import Event
 import pytest
 
 from highdraw.service.watching.guardrails import Guardrails
-from highdraw.store.queries import metric_periods
+from highdraw.store.queries import metric_periods, visitors
 from tests.support.api import eventually, ok
 from tests.support.commands import count_rows
 from tests.support.storage import held_lock
@@ -111,14 +111,25 @@ def test_after_a_restart_a_new_breach_goes_before_the_stored_experiments(start_w
 def test_a_few_heavy_visitors_neither_pause_an_arm_nor_shield_it(api, sticky):
     api.create(metrics={"refund": {"max": 0.03}}, sticky=sticky)
 
-    def serve(visitors):
-        return list(visit(api, visitors, eligible=["a"]).values())
+    def serve(people):
+        return list(visit(api, people, eligible=["a"]).values())
 
     click(api, serve(range(500))[::50], metric="refund")
     for heavy in ("ann", "bo", "cy"):
         click(api, api.select_many(60, visitor=heavy, eligible=["a"]), metric="refund")
         assert states(api)["a"] == "active"
     click(api, serve(range(500, 1500))[::11], metric="refund")
+    assert states(api)["a"] == "paused"
+
+
+@pytest.mark.both_databases
+def test_heavy_traffic_whose_refunds_have_yet_to_come_shields_no_arm(api, clock, monkeypatch):
+    monkeypatch.setattr(visitors, "MOST_DECISIONS", 200)
+    api.create(metrics={"refund": {"max": 0.03}}, reward_window=86_400)
+    earlier = api.select_many(400, eligible=["a"])
+    clock.skip(hours=5)
+    api.select_many(400, eligible=["a"])
+    click(api, earlier[::4], metric="refund")
     assert states(api)["a"] == "paused"
 
 
