@@ -149,7 +149,7 @@ def read_groups(
     steps together, so none can be left out, and keeping them errs towards more doubt.
     """
     rows = sorted(session.fetch_packed(_ALL_SUMS, [(grouping.experiment,)]))
-    lost = [(grouping.step_end(start), grouping.step_end(end)) for start, end in silences]
+    lost = [tuple(map(grouping.step_end, each)) for each in silences if each[1] >= grouping.began]
     wanted = (row for row in rows if stretch_of(row[1]) >= first_stretch)
     sums: dict[int, CohortSums] = {}
     steps = []

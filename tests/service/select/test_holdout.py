@@ -58,6 +58,19 @@ def test_the_lift_leaves_out_broken_tracking(api, clock, returning):
     assert lift["impressions"] == pytest.approx(0.7 * 6000, rel=0.15)
 
 
+def test_a_silence_from_before_the_holdout_takes_nothing_from_its_lift(api, clock):
+    api.create(arms=["old", "new"], policy="uniform", seed=1)
+    for hour in range(12):
+        choices = api.select_many(200)
+        if not 3 <= hour < 9:
+            click(api, choices[::4])
+        clock.skip(hours=1)
+    assert api.report()["left_out"]
+    change(api, holdout={"share": 0.5, "arm": "old"})
+    click(api, api.select_many(200)[::4])
+    assert api.report()["lift"]["impressions"] == pytest.approx(100, abs=25)
+
+
 def test_a_loss_that_only_a_delay_explains_is_never_called_sure(worker, api, clock):
     create(api, reward_window=3 * 86_400)
     person = sign_in(worker)
