@@ -59,12 +59,13 @@ class Fitter:
             while self._stale == {experiment} and _is_close(experiment) and monotonic() < rested:
                 await asyncio.sleep(LONGEST_REST / 20)
 
-    async def provide(self, experiment: Experiment) -> None:
+    async def provide(self, experiment: Experiment, deadline: float) -> None:
         """Fit an experiment that has no fit, since it was loaded or edited."""
         if experiment.learner.wants_fit:
             # A stopped experiment promises its leader, which the lifetime counts may get wrong.
-            patience = CATCH_UP_SECONDS if experiment.stopped else FIRST_FIT_SECONDS
-            await self._wait_until_current(experiment, monotonic() + patience)
+            if not experiment.stopped:
+                deadline = min(deadline, monotonic() + FIRST_FIT_SECONDS)
+            await self._wait_until_current(experiment, deadline)
         if not experiment.learner.in_use:  # lifetime counts will have to do for now
             experiment.learner.sampler()
             self.note_change(experiment)

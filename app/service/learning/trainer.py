@@ -76,11 +76,12 @@ class Trainer:
                 self._changed[experiment] = None  # at the back, so that all get their turn
                 self._rest_until = float("inf")  # until the fit sets it
 
-    async def provide(self, experiment: Experiment) -> None:
+    async def provide(self, experiment: Experiment, deadline: float) -> None:
         """Before an experiment's first select since it was loaded or edited."""
         if experiment.learner.described:
+            patience = min(LOAD_SECONDS, deadline - monotonic())
             with suppress(StorageError, TimeoutError):
-                await asyncio.wait_for(self._load_or_fit(experiment), LOAD_SECONDS)
+                await asyncio.wait_for(self._load_or_fit(experiment), patience)
             self.note_change(experiment)
 
     async def catch_up(self, experiments: Iterable[Experiment]) -> None:
@@ -92,7 +93,7 @@ class Trainer:
             if self._writer.failing or monotonic() > deadline:
                 return
             if not experiment.learner.in_use:
-                await self.provide(experiment)
+                await self.provide(experiment, deadline)
             stored = experiment.learner.context_model
             if (not stored or stored.model.rows < YOUNG_ROWS) and self._is_due(experiment):
                 await asyncio.wait([self._start(experiment)], timeout=deadline - monotonic())

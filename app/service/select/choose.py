@@ -149,12 +149,13 @@ async def pick_when_ready(
     caller: KeylessCaller | None,
     lookup: Lookup,
 ) -> list[Pick]:
+    deadline = monotonic() + service.page_patience()
     while True:
         try:
             return await lookup.find(lambda: pick_now(service, call, slots, caller))
         except NeedsFit as need:
-            await service.trainer.provide(need.experiment)
-            await service.fitter.provide(need.experiment)
+            await service.trainer.provide(need.experiment, deadline)
+            await service.fitter.provide(need.experiment, deadline)
 
 
 def slots_in(item: Any) -> int:
