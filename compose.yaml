@@ -6,6 +6,7 @@ x-server: &server
     HIGHDRAW_DATABASE_URL: postgresql://highdraw@database/highdraw
     PGPASSWORD: ${POSTGRES_PASSWORD:?choose a password for the database}
     HIGHDRAW_ADMIN_KEY: ${HIGHDRAW_ADMIN_KEY:?choose a long random admin key}
+  volumes: ["data:/data"]  # so that its note of revoked keys outlives the containers
   depends_on:
     database:
       condition: service_healthy
@@ -31,4 +32,5 @@ services:
       retries: 30
 
 volumes:
+  data:
   database:
