@@ -9,7 +9,7 @@ from highdraw.bandit.context.fitting.fit import fit
 from highdraw.bandit.context.sampler import ContextSampler
 from highdraw.bandit.context.serialise import from_bytes, to_bytes
 from highdraw.bandit.context.summary import Predictions
-from tests.bandit.context.logs import DESKTOP, PHONE, logged, visitors
+from tests.bandit.context.logs import DESKTOP, PHONE, by_device, logged, visitors
 
 TAGS = [{"colour": "red"}, {"colour": "red"}, {}, {"colour": "blue"}]
 NAMES = ["device", "browser", "age"]
@@ -101,14 +101,15 @@ def shares(model, visitors):
 
 
 def test_a_clear_leader_leaves_its_runner_up_enough_traffic_to_show_a_taste():
-    rng, rates = np.random.default_rng(3), [0.3, 0.12, 0.02]
-    seen, coming = ({"device": rng.choice([PHONE, DESKTOP], size)} for size in (5000, 3000))
+    rng, rates = np.random.default_rng(3), np.array([0.15, 0.06, 0.005])
+    seen, coming = ({"device": rng.choice([PHONE, DESKTOP], size)} for size in (10_000, 3000))
 
     def served(split):
-        log = logged(rng, seen, np.tile(rates, (5000, 1)), arm=rng.choice(3, 5000, p=split))
+        arm = rng.choice(3, 10_000, p=split)
+        log = logged(rng, seen, by_device(seen, rates, rates / 2), arm=arm)
         return shares(fit(log, LOGISTIC, [{}] * 3), coming)
 
-    starved = served([0.99, 0.005, 0.005])
+    starved = served([0.96, 0.02, 0.02])
     assert starved[1] > 0.02 and starved[2] < 0.005
     assert served([0.6, 0.2, 0.2])[0] == 1
 
