@@ -71,6 +71,10 @@ class Settings(BaseSettings):
     def admin_key_file(self) -> Path:
         return self.data_dir / "admin.key"
 
+    @property
+    def revoked_keys_folder(self) -> Path:
+        return self.data_dir / "revoked-keys"
+
     def current_admin_key(self) -> str | None:
         try:
             return self.admin_key or self.admin_key_file.read_text().strip() or None

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from highdraw.cli import main
 from highdraw.lab.server import Server
 from highdraw.service.runtime.lifetime import prepare
-from highdraw.settings import Settings
+from highdraw.settings import Settings, SettingsError
 from highdraw.store.engine import postgres as postgres_module
 from highdraw.store.engine.session import StorageError
 from tests.support.commands import execute, run
@@ -39,6 +39,12 @@ def complaint(folder, port=None, **settings):
 def test_a_bad_setting(tmp_path, name, value, words):
     line = complaint(tmp_path, **{f"HIGHDRAW_{name}": value})
     assert words in line and "hunter2" not in line
+
+
+def test_revoked_keys_that_cannot_be_read(tmp_path):
+    (tmp_path / "revoked-keys").touch()
+    with pytest.raises(SettingsError, match=r"Cannot read .*revoked-keys: Not a directory"):
+        prepare(Settings(data_dir=tmp_path, database_url=None))
 
 
 def test_a_port_in_use(tmp_path):

@@ -54,7 +54,7 @@ class Keyring:
 
     def install(self, row: KeyRow) -> None:
         # A restored backup forgets later revocations, so each is also marked outside the database.
-        mark = self._settings.data_dir / "revoked-keys" / row.id
+        mark = self._settings.revoked_keys_folder / row.id
         if row.revoked:
             self.stored.pop(row.digest, None)
             try:

@@ -4,11 +4,12 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
+from pathlib import Path
 
 from filelock import FileLock
 
 from ...clock import Clock
-from ...settings import Settings
+from ...settings import Settings, SettingsError
 from ...store.engine.change_feed import read_secret
 from ...store.engine.database import Database
 from ...store.engine.session import StorageError
@@ -22,6 +23,7 @@ log = logging.getLogger("highdraw")
 def prepare(settings: Settings) -> None:
     """Make the data folder, the schema and the admin key, whichever is missing."""
     settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    _check_revoked_keys(settings.revoked_keys_folder)
     with closing(Database(settings.database)) as database:
         migrate(database)
     if settings.admin_key and len(settings.admin_key) < 16:
@@ -30,6 +32,17 @@ def prepare(settings: Settings) -> None:
         if settings.current_admin_key() is None:
             settings.write_admin_key()
             log.info("Wrote a new admin key to %s", settings.admin_key_file)
+
+
+def _check_revoked_keys(folder: Path) -> None:
+    """Serving without its marks could let a revoked key back in."""
+    try:
+        with suppress(FileNotFoundError):
+            (folder / "any").stat()
+    except OSError as error:
+        raise SettingsError(
+            f"Cannot read {folder}: {error.strerror}. Make it a folder that this user can open."
+        ) from None
 
 
 def can_reach_storage(settings: Settings) -> bool:
