@@ -91,6 +91,7 @@ _EMPTY: Mapping[str, Any] = {}
 ARM_COLUMNS = (
     *("experiment", "position", "name", "payload", "url", "prior_alpha", "prior_beta"),
     *("state", "starts_at", "ends_at", "tags", "paused_at", "guardrails", "deleted"),
+    "stopped_at",
 )
 
 
@@ -106,28 +107,30 @@ class Arm:
     starts_at: int | None
     ends_at: int | None
     tags: Mapping[str, str]
-    paused_at: int | None = None  # or, if active, when it was given an end that had passed
+    paused_at: int | None = None
     guardrails: Mapping[str, int] | None = None  # by metric, when its guardrail last paused it
     deleted: bool = False
+    stopped_at: int | None = None  # when serving really stopped, if edited with an end in the past
     size: int = 0  # roughly, the bytes that it adds to an answer
 
     @classmethod
     def decode(cls, *row: Any) -> Self:
         """From the values of ARM_COLUMNS."""
         experiment, position, name, payload, url, alpha, beta, state, *rest = row
-        starts, ends, tags, paused, guardrails, deleted = rest
+        starts, ends, tags, paused, guardrails, deleted, stopped = rest
         prior = None if alpha is None else {"alpha": alpha, "beta": beta}
         size = len(f"{name}{payload}{url}".encode())
         described = name, from_json(payload), url, prior, intern(state), starts, ends
         tags, guardrails = from_json(tags) if tags else _EMPTY, guardrails and from_json(guardrails)
-        return cls(experiment, position, *described, tags, paused, guardrails, bool(deleted), size)
+        rest = [tags, paused, guardrails, bool(deleted), stopped, size]
+        return cls(experiment, position, *described, *rest)
 
     def encode(self) -> tuple[Any, ...]:
         prior = (self.prior["alpha"], self.prior["beta"]) if self.prior else (None, None)
         described = self.name, to_json_text(self.payload), self.url, *prior, self.state
         tags, guardrails = (to_json_text(x) if x else None for x in (self.tags, self.guardrails))
         rest = self.starts_at, self.ends_at, tags, self.paused_at, guardrails, self.deleted
-        return self.experiment, self.position, *described, *rest
+        return self.experiment, self.position, *described, *rest, self.stopped_at
 
     @property
     def paused_by(self) -> str | None:
@@ -144,8 +147,8 @@ class Arm:
         """Infinity while it can be served, minus infinity once retired, or else when it stopped."""
         if self.state == "retired":
             return -inf
-        if self.state == "active" and self.paused_at is not None:
-            return self.paused_at
+        if self.stopped_at is not None:
+            return self.stopped_at
         stops = (
             time for time in (self.paused_at, self.ends_at) if time is not None and time <= now
         )

@@ -114,6 +114,7 @@ arms = Table(
     Column("ends_at", BigInteger),
     _revision(),
     Column("paused_at", BigInteger),
+    Column("stopped_at", BigInteger),
     Column("tags", Text),  # JSON
     Column("guardrails", Text),  # JSON: by metric, when its guardrail last paused the arm
     Column("deleted", Boolean),  # its position stays taken, since tokens and arrays go by it
@@ -293,6 +294,9 @@ metrics_merged = _of_experiment(
     Column("metric", Integer, primary_key=True),
     Column("arm", Integer, primary_key=True),
     *(Column(name, Double, nullable=False) for name in ("effects", "extra_total", "lost_trials")),
+    # The sum of those of its periods in which the metric was silent on all arms, and their span.
+    *(Column(f"unheard_{name}", Double, nullable=False) for name in ("shown", "hits", "total")),
+    *(Column(f"unheard_{name}", BigInteger, nullable=False) for name in ("first", "last")),
 )
 
 merged = _of_experiment(

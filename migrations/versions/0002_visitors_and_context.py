@@ -36,6 +36,7 @@ def _run(sql: str, **values: Any) -> sa.CursorResult[*tuple[Any, ...]]:
 
 def _change_schema() -> None:
     op.add_column("arms", sa.Column("paused_at", sa.BigInteger()))
+    op.add_column("arms", sa.Column("stopped_at", sa.BigInteger()))
     op.add_column("decisions", sa.Column("first", sa.BigInteger()))
     op.add_column("decisions", sa.Column("left_at", sa.BigInteger()))
     op.add_column("decisions", sa.Column("rewards", sa.Integer()))
@@ -124,7 +125,9 @@ def _make_room_for_holdouts_and_metrics() -> None:
     cell = {"impressions": big, "hits": big, "total": sa.Double}
     _create("metric_cells", {"period": big, "arm": small, "metric": small}, *_required(**cell))
     corrections = _required(effects=sa.Double, extra_total=sa.Double, lost_trials=sa.Double)
-    _create("metrics_merged", {"metric": small, "arm": small}, *corrections)
+    unheard = _required(unheard_shown=sa.Double, unheard_hits=sa.Double, unheard_total=sa.Double)
+    span = _required(unheard_first=big, unheard_last=big)
+    _create("metrics_merged", {"metric": small, "arm": small}, *corrections, *unheard, *span)
     _create("members", {"visitor": big}, *_required(cohort=small, **cell))
     _create("cohorts", {"until": big, "cohort": small}, *_required(sums=sa.Text))
 

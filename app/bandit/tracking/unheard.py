@@ -14,7 +14,7 @@ FAINT = 0.1  # of the usual rate
 SIGN_OF_LIFE = 3  # hits
 
 
-def unheard_periods(earlier: Floats, cells: Floats) -> Flags:
+def unheard_periods(earlier: Floats, cells: Floats, only_sure: bool = False) -> Flags:
     """Of `cells`, by (period, arm, field). `earlier` is the sum of the cells before them."""
     unheard, heard, first = np.zeros(len(cells), dtype=bool), earlier.copy(), 0
     for i in range(len(cells) + 1):
@@ -29,7 +29,7 @@ def unheard_periods(earlier: Floats, cells: Floats) -> Flags:
             if expected.sum() > LEAST_EXPECTED or not hits.any():
                 unheard[max(first - 1, 0) : i + 1] = True  # its neighbours hold its edges
                 first = i
-            unheard[first:] |= is_last  # which may be the start of one
+            unheard[first:] |= is_last and not only_sure  # which may be the start of one
         heard += cells[first : i + 1].sum(axis=0)
         first = i + 1
     return unheard

@@ -171,12 +171,12 @@ class Draft:
             return old
         if new.state != old.state:
             new.paused_at = self.transaction.now if new.state == "paused" else None
-        elif new.state == "active" and not self._has_passed(new.ends_at):
-            new.paused_at = None
-        elif old.can_be_served(self.transaction.now) and not self.status.conclusion:
-            new.paused_at = self.transaction.now  # it was served until now, whatever its end says
-        self._keep(new, old.state != "retired", place)
         stopped = old.served_until(self.transaction.now)
+        if not self._has_passed(new.ends_at):
+            new.stopped_at = None
+        elif stopped > 0 and not self.status.conclusion:
+            new.stopped_at = int(min(stopped, self.transaction.now))  # whatever its end says
+        self._keep(new, old.state != "retired", place)
         if self.config.sticky and 0 < stopped < new.served_until(self.transaction.now):
             breaks = [*self.status.breaks, (old.position, int(stopped))]
             self.status = self.status._replace(breaks=breaks[-MOST_BREAKS:])

@@ -129,7 +129,8 @@ def _judge(
                 session, experiment, i + 1, kind, tracked.counts(counts), tracked
             )
             unheard = own.unheard() & ~own.during(unsettled)
-            recent[i, tracked.positions] += own.cells[unheard].sum(axis=0)
+            recent[i, tracked.positions] += own.earlier_unheard + own.cells[unheard].sum(axis=0)
+            left_out += own.unheard_span
             left_out += [(start, start) for start in own.starts[unheard].tolist()]
         whole = np.transpose([counts.impressions, counts.hits, kind.totals(counts)])
         # A reward that is still to come can only raise a rate, so `max` need not wait for it.

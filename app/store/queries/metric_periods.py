@@ -1,12 +1,13 @@
 """A metric's counts over time: the recent periods one by one, and all earlier ones merged."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 from sqlalchemy import BigInteger, Select, Subquery, case, column, func, select
 
-from ...bandit.arrays import IMPRESSIONS, Counts, Flags, Floats, Ints
+from ...bandit.arrays import HITS, IMPRESSIONS, Counts, Flags, Floats, Ints
 from ...bandit.merging import PARTS_AT_ONCE, merge_in
 from ...bandit.model import Kind, Model
 from ...bandit.periods import Evidence
@@ -33,10 +34,10 @@ def _cells(given: Subquery) -> Select[*tuple[Any, ...]]:
 
 _GIVEN = [column(name, BigInteger) for name in ("experiment", "metric")]
 _CELLS = lookup(_GIVEN, _cells, pack=True)
-_KEY, _CORRECTIONS = list(metrics_merged.c)[:2], metrics_merged.c.keys()[3:]
-_MERGED = matching(_KEY, list(metrics_merged.c["arm", *_CORRECTIONS]), pack=True)
+_KEY, _VALUES = list(metrics_merged.c)[:2], metrics_merged.c.keys()[3:]
+_MERGED = matching(_KEY, list(metrics_merged.c["arm", *_VALUES]), pack=True)
 _DELETE_CELLS = delete([metric_cells.c.experiment, metric_cells.c.period])
-_SAVE_MERGED = insert(metrics_merged, metrics_merged.c.keys(), replace=_CORRECTIONS)
+_SAVE_MERGED = insert(metrics_merged, metrics_merged.c.keys(), replace=_VALUES)
 
 
 class MetricPeriods(NamedTuple):
@@ -44,17 +45,19 @@ class MetricPeriods(NamedTuple):
     counts: Counts
     earlier: Floats  # (arms, field): the sum of the periods that have been merged
     corrections: Floats  # (arms, 3): its merge corrections
+    earlier_unheard: Floats  # (arms, field): the part of it in which the metric was silent
+    unheard_span: TimeRanges  # from the first of those periods to the last, if there are any
     starts: Ints  # of the other periods
     cells: Floats  # (periods, arms, field)
 
     def during(self, stretches: TimeRanges) -> Flags:
         return touching(self.starts, self.starts, stretches)
 
-    def unheard(self) -> Flags:
+    def unheard(self, only_sure: bool = False) -> Flags:
         """A missing score is no observation anyway."""
         if self.kind.ceiling is None:
             return np.zeros(len(self.starts), dtype=bool)
-        return unheard_periods(self.earlier, self.cells)
+        return unheard_periods(self.earlier - self.earlier_unheard, self.cells, only_sure)
 
     def merged(self, periods: Flags) -> Evidence:
         """The earlier ones and these, as one period."""
@@ -74,11 +77,18 @@ def read_metric_periods(
     starts = sorted({row[0] for row in rows})
     cells = as_cells(rows, starts, arms)
     stored = session.fetch_packed(_MERGED, [(experiment, metric)])
-    [corrections] = as_cells([[0, *row] for row in stored], [0], arms)
+    [corrections] = as_cells([[0, *row[:4]] for row in stored], [0], arms)
+    [unheard] = as_cells([[0, row[0], *row[4:7]] for row in stored], [0], arms)
+    span = sorted(((first, last) for *_, first, last in stored if last), reverse=True)
     whole = np.transpose([counts.impressions, counts.hits, kind.totals(counts)])
     earlier = whole - cells.sum(axis=0)
     earlier[earlier[:, IMPRESSIONS] == 0] = 0  # or the rounding of sums would be left
-    return MetricPeriods(kind, counts, earlier, corrections, np.array(starts, np.int64), cells)
+    # Hits may have been taken back since, or have come late and need impressions beside them.
+    unheard = np.minimum(unheard, np.maximum(earlier, 0))
+    heard = earlier - unheard
+    unheard[:, IMPRESSIONS] -= np.maximum(heard[:, HITS] - heard[:, IMPRESSIONS], 0)
+    times = np.array(starts, np.int64)
+    return MetricPeriods(kind, counts, earlier, corrections, unheard, span[:1], times, cells)
 
 
 def end_of_excess(
@@ -97,7 +107,7 @@ def end_of_excess(
 class MetricMerge(NamedTuple):
     experiment: int
     closed: dict[int, bool]  # whether each of the periods that had closed is to be merged
-    corrections: list[tuple[float, ...]]
+    rows: list[tuple[float, ...]]  # of metrics_merged
 
 
 def _closed_periods(session: Session, experiment: int, end: int) -> list[int]:
@@ -127,23 +137,31 @@ def plan_merge(
     starts = np.array(_closed_periods(session, experiment, end), np.int64)
     lifetimes = read_metrics(session, experiment, len(metrics), arms.total)
     due, found, rows = ~touching(starts, starts, silences), [], []
+    latest = starts[-PARTS_AT_ONCE:]  # enough of a silence to know it again by
     for metric, ((kind, has_min), counts) in enumerate(zip(metrics, lifetimes, strict=True), 1):
         own = read_metric_periods(session, experiment, metric, kind, arms.counts(counts), arms)
-        if has_min or counts.hits.any():  # or one that is never sent would keep them all
-            due &= ~np.isin(starts, own.starts[own.unheard()])
-        found.append(own)
+        is_used = has_min or bool(counts.hits.any())
+        settled = own.unheard(only_sure=True) & ~np.isin(own.starts, latest) & is_used
+        due &= ~np.isin(starts, own.starts[own.unheard() & ~settled & is_used])
+        found.append((own, settled))
     if due.sum() < PARTS_AT_ONCE:
         return None
-    for metric, own in enumerate(found, start=1):
-        [corrections] = own.merged(np.isin(own.starts, starts[due])).periods.corrections
-        by_arm = zip(arms.positions.tolist(), corrections.tolist(), strict=True)
-        rows += [(experiment, metric, arm, *values) for arm, values in by_arm]
+    for metric, (own, settled) in enumerate(found, start=1):
+        joining = np.isin(own.starts, starts[due])
+        [corrections] = own.merged(joining).periods.corrections
+        unheard = own.earlier_unheard + own.cells[joining & settled].sum(axis=0)
+        times = [*chain(*own.unheard_span), *own.starts[joining & settled].tolist()] or [0]
+        stored = np.hstack([corrections, unheard])
+        by_arm = zip(arms.positions.tolist(), stored.tolist(), strict=True)
+        rows += [
+            (experiment, metric, arm, *values, min(times), max(times)) for arm, values in by_arm
+        ]
     return MetricMerge(experiment, dict(zip(starts.tolist(), due.tolist(), strict=True)), rows)
 
 
 def save_merge(session: Session, merge: MetricMerge) -> None:
     """Unless another worker has merged some of them meanwhile."""
-    experiment, closed, corrections = merge
+    experiment, closed, rows = merge
     if _closed_periods(session, experiment, max(closed) + 1) == [*closed]:
         session.write(_DELETE_CELLS, [(experiment, start) for start, due in closed.items() if due])
-        session.write(_SAVE_MERGED, corrections)
+        session.write(_SAVE_MERGED, rows)

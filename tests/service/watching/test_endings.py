@@ -88,12 +88,15 @@ def test_an_end_time_in_the_past_concludes_it_now(api, clock, reopened):
     assert view["ends_at"] < served_at[:19] <= view["conclusion"]["at"]
 
 
-def test_an_arm_given_an_end_in_the_past_competes_until_now(api, clock):
+@pytest.mark.parametrize("states", [[], ["paused"], ["paused", "active"]])
+def test_an_arm_given_an_end_in_the_past_competes_until_now(api, clock, states):
     api.create(arms=["a", "b", "c"])
     observe(api, a=(305, 1000), b=(300, 1000), c=(50, 1000))
     clock.skip(hours=2)
     change(api, "a", state="paused")
     change(api, "b", ends_at=clock.text(hours=-1))
+    for state in states:
+        change(api, "b", state=state)
     assert api.report()["winner"] is None  # since a has not beaten b, which outlasted it
 
 

@@ -7,7 +7,7 @@ import pytest
 from highdraw.service.watching.guardrails import Guardrails
 from highdraw.store.queries import metric_periods, visitors
 from tests.support.api import eventually, ok
-from tests.support.commands import count_rows
+from tests.support.commands import assert_adds_up, count_rows, execute
 from tests.support.storage import held_lock
 from tests.support.traffic import activity, change, click, visit
 
@@ -170,3 +170,32 @@ def test_a_metric_that_is_silent_on_all_arms_pauses_none(start_worker, clock, mo
     api = start_worker().api  # which merges the closed periods
     eventually(lambda: count_rows(worker.settings, "metric_cells") < stored)
     assert run(6, a=4, b=4) == ["c"]
+
+
+@pytest.mark.both_databases
+@pytest.mark.parametrize("hours_heard", [0, 2])
+def test_a_metric_that_stays_silent_is_merged_and_pauses_none(
+    worker, clock, monkeypatch, hours_heard
+):
+    monkeypatch.setattr(metric_periods, "PARTS_AT_ONCE", 3)
+    worker.api.create(policy="uniform", metrics={"open": {"min": 0.2}}, reward_window=60, seed=1)
+
+    def run(hours, opened):
+        for _ in range(hours):
+            choices = worker.api.select_many(200)
+            click(worker.api, choices[::10])
+            if opened:
+                click(worker.api, [c for c in choices if c["arm"] in opened][::4], metric="open")
+            clock.skip(hours=1)
+        click(worker.api, [worker.api.select()])  # enforces at once
+        return [arm for arm, state in states(worker.api).items() if state == "paused"]
+
+    run(hours_heard, "ab")
+    periods = "SELECT count(DISTINCT period) FROM metric_cells"
+    for _ in range(2):
+        assert run(6, "") == []
+        worker.restart()  # which merges the closed periods
+        eventually(lambda: execute(worker.settings, periods) <= 5, seconds=3)
+    assert run(3, "ab") == []
+    assert_adds_up(worker.settings)
+    assert run(5, "a") == ["b"]
