@@ -19,6 +19,7 @@ from ..access.keyless import KeylessCaller
 from ..experiments.state import Experiment
 from ..runtime.lookup import Lookup
 from ..runtime.service import Service
+from ..runtime.yielding import yield_to_others
 from ..schemas.calls import SelectCall, SlateCall
 from ..schemas.errors import NotKnownHere, Problem, ProblemDocument, unknown_experiment
 from .choose import NeedsFit, Picked, pick_each, pick_now, pick_when_ready, slots_in
@@ -31,6 +32,7 @@ from .withdraw import withdraw_decisions
 
 ANSWER_BYTES = 64 << 20
 SEQUENTIAL_DRAWS = 1_000_000  # they are made in the transaction, while all other writes wait
+ANSWERS_AT_ONCE = 2000
 CHOICE_BYTES = 220  # of a choice, apart from its arm
 
 
@@ -152,7 +154,11 @@ async def select_many(service: Service, items: list[Any]) -> list[Choice | Slate
             return {"error": unknown_experiment(outcome.call.experiment).document()}
         return {"choices": choices} if type(outcome.call) is SlateCall else choices[0]
 
-    return list(map(answer, outcomes))
+    answers = list(map(answer, outcomes[:ANSWERS_AT_ONCE]))
+    for first in range(ANSWERS_AT_ONCE, len(outcomes), ANSWERS_AT_ONCE):
+        await yield_to_others()  # who have already waited for this batch's transaction
+        answers += map(answer, outcomes[first : first + ANSWERS_AT_ONCE])
+    return answers
 
 
 async def _link(service: Service, picked: Iterable[Picked], give_up_at: float | None) -> None:
