@@ -191,6 +191,10 @@ class Kind(ABC):
         """The sum of each arm's rewards."""
         return counts.hits * counts.mean
 
+    def cells(self, counts: Counts) -> Floats:
+        """Each arm's whole life as one cell, by (arm, field)."""
+        return np.stack([counts.impressions, counts.hits, self.totals(counts)], axis=-1)
+
     @abstractmethod
     def posterior(self, model: Model, counts: Counts) -> Belief:
         """The textbook belief, from lifetime counts."""

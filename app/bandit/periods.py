@@ -41,8 +41,7 @@ class Evidence(NamedTuple):
     @classmethod
     def pooled(cls, model: Model, counts: Counts) -> Self:
         """With the whole life as one period."""
-        fields = counts.impressions, counts.hits, model.kind.totals(counts)
-        cells, never = np.stack(fields, axis=-1)[..., None, :, :], np.zeros(1, dtype=np.int64)
+        cells, never = model.kind.cells(counts)[..., None, :, :], np.zeros(1, dtype=np.int64)
         return cls(model, counts, Periods(never, never, cells, np.zeros_like(cells)))
 
     def inputs(self) -> Inputs:

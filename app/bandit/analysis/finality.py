@@ -31,9 +31,13 @@ class LateCells(NamedTuple):
             return periods
         return replace(periods, cells=self.taken_from(periods.cells, periods.starts))
 
+    def holders(self, starts: Ints | list[int]) -> Ints:
+        """Which of the periods with these starts each of them lies in."""
+        return np.searchsorted(starts, self.periods, side="right") - 1
+
     def taken_from(self, cells: Floats, starts: Ints | list[int]) -> Floats:
-        holders, cells = np.searchsorted(starts, self.periods, side="right") - 1, cells.copy()
-        np.subtract.at(cells, (holders, self.arms), self.cells)
+        cells = cells.copy()
+        np.subtract.at(cells, (self.holders(starts), self.arms), self.cells)
         return cells
 
 

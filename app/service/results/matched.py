@@ -18,7 +18,7 @@ def read_matched(
     """A merged period's corrections rest on those visits too, so they are worked out anew."""
     model, counts, periods = evidence._replace(periods=unmatched.undo(evidence.periods))
     corrections = periods.corrections.copy()
-    holders = np.unique(periods.starts.searchsorted(unmatched.periods, side="right") - 1)
+    holders = np.unique(unmatched.holders(periods.starts))
     for i in holders[corrections[holders].any(axis=(1, 2))]:
         span = int(periods.starts[i]), int(periods.ends[i])
         parts = read_parts(session, experiment, span, arms, PARTS_AT_ONCE, unmatched)

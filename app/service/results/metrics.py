@@ -36,7 +36,7 @@ async def metric_views(
     shape = len(measures), tracked.total
 
     def timing_of(session: Session, metric: int, kind: Kind, counts: Counts) -> Timing | None:
-        sums = np.sum([counts.impressions, counts.hits, kind.totals(counts)], axis=1)
+        sums = kind.cells(counts).sum(axis=0)
         basis = tracked, left_out, rough_size(sums), (counts.impressions > 0).tobytes()
         known = experiment.timings.get(metric)
         if known is None or known[0] != basis:

@@ -132,7 +132,7 @@ def _judge(
             recent[i, tracked.positions] += own.earlier_unheard + own.cells[unheard].sum(axis=0)
             left_out += own.unheard_span
             left_out += [(start, start) for start in own.starts[unheard].tolist()]
-        whole = np.transpose([counts.impressions, counts.hits, kind.totals(counts)])
+        whole = kind.cells(counts)
         # A reward that is still to come can only raise a rate, so `max` need not wait for it.
         for limit, side, cells, without in (
             (metric.max, ABOVE, whole, []),

@@ -80,8 +80,7 @@ def read_metric_periods(
     [corrections] = as_cells([[0, *row[:4]] for row in stored], [0], arms)
     [unheard] = as_cells([[0, row[0], *row[4:7]] for row in stored], [0], arms)
     span = sorted(((first, last) for *_, first, last in stored if last), reverse=True)
-    whole = np.transpose([counts.impressions, counts.hits, kind.totals(counts)])
-    earlier = whole - cells.sum(axis=0)
+    earlier = kind.cells(counts) - cells.sum(axis=0)
     earlier[earlier[:, IMPRESSIONS] == 0] = 0  # or the rounding of sums would be left
     # Hits may have been taken back since, or have come late and need impressions beside them.
     unheard = np.minimum(unheard, np.maximum(earlier, 0))
