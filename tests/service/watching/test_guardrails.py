@@ -84,27 +84,28 @@ def test_a_wait_for_storage_does_not_put_the_guardrails_to_sleep(worker, api, cl
 
 
 def test_after_a_restart_a_new_breach_goes_before_the_stored_experiments(start_worker, monkeypatch):
-    worker = start_worker()
+    worker, choices, looked, resume = start_worker(), {}, [], Event()
     for name in "1234":
         worker.api.create(name, metrics={"refund": {"max": 0.03}})
-        worker.api.select(name)
-    worker.api.create(metrics={"refund": {"max": 0.03}}, exposure="view")  # with no counts, so last
-    choices, looked, resume = worker.api.select_many(20, eligible=["a"]), [], Event()
+        choices[name] = worker.api.select_many(20, name, eligible=["a"])
     worker.stop()
 
     async def enforce(self, experiment, enforce=Guardrails.enforce):
+        again = await enforce(self, experiment)
         looked.append(experiment.name)
         await asyncio.to_thread(resume.wait, 20)
-        return await enforce(self, experiment)
+        return again
 
     monkeypatch.setattr(Guardrails, "enforce", enforce)
     worker.start()
-    eventually(lambda: looked)
-    for choice in choices:
+    # The stored ones come in any order, but the one that has had its turn would now be last.
+    [first] = eventually(lambda: looked)
+    for choice in choices[first]:
         worker.api.reward(choice, metric="refund")
     resume.set()
-    eventually(lambda: states(worker.api)["a"] == "paused")
-    assert looked[1] == "ads"
+    eventually(lambda: len(looked) > 1)
+    assert looked[1] == first
+    assert worker.api.arms(first)["a"]["state"] == "paused"
 
 
 @pytest.mark.parametrize("sticky", [False, True])
