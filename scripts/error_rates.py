@@ -5,14 +5,13 @@ Usage: python scripts/error_rates.py [RUNS]
 
 import sys
 from collections.abc import Iterator
-from functools import partial
 from itertools import product
 
 import numpy as np
 
 from highdraw.bandit.analysis.betting import ERROR
 from highdraw.bandit.analysis.lift import Group, Lift, estimate_lift
-from highdraw.bandit.analysis.limits import ABOVE, BELOW, clump_size, surely_past
+from highdraw.bandit.analysis.limits import ABOVE, BELOW, Check, Trials
 from highdraw.bandit.arrays import Counts, Floats, Ints, ratio
 from highdraw.bandit.kinds import kind_of
 from highdraw.bandit.model import Kind
@@ -150,9 +149,9 @@ def impressions_to_pause(
         )
         counts.scatter = np.maximum(squares[:, at] - counts.mean * totals[:, at], 0)
         cells = np.transpose([counts.impressions, counts.hits, totals[:, at]])
-        is_sure = partial(surely_past, kind, counts, cells, limit, side, ERROR / 2)
-        for arm in np.flatnonzero(is_sure()):
-            if is_sure(clump_size(who[arm][:shown], side * (values[arm, :shown] - limit)))[arm]:
+        check = Check(kind, counts, cells, limit, side, ERROR / 2)
+        for arm in check.suspects():
+            if check.confirms(arm, [Trials(who[arm][:shown], values[arm, :shown])]):
                 return int(shown)
     return None
 

@@ -1,5 +1,8 @@
 """Whether an arm's mean is surely past a limit, however often anyone looks."""
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
 import numpy as np
 
 from ..arrays import HITS, IMPRESSIONS, TOTAL, Counts, Flags, Floats, Ints, ratio
@@ -11,19 +14,40 @@ ABOVE, BELOW = 1, -1
 SET_ASIDE = 5  # visitors
 
 
-def surely_past(
-    kind: Kind,
-    counts: Counts,
-    cells: Floats,
-    limit: float,
-    side: int,
-    error: float,
-    clump: float = 1,
-) -> Flags:
-    """Judged on `cells`, by (arm, field). The lifetime `counts` tell how rewards vary.
+class Trials(NamedTuple):
+    """A sample of one arm's."""
 
-    It takes a `clump` of trials to tell as much as an independent one.
-    """
+    visitors: Ints  # a decision that names none is its own
+    values: Floats
+
+
+class Check(NamedTuple):
+    """Judged on `cells`, by (arm, field). The lifetime `counts` tell how rewards vary."""
+
+    kind: Kind
+    counts: Counts
+    cells: Floats
+    limit: float
+    side: int
+    error: float
+
+    def suspects(self) -> Ints:
+        """The arms that are surely past it, if no visitor came twice."""
+        return np.flatnonzero(_surely_past(self, 1))
+
+    def confirms(self, arm: int, samples: Iterable[Trials]) -> bool:
+        """Whether that holds once a visitor's impressions are one piece of evidence.
+
+        The first sample that is past the limit too decides, and no more are taken.
+        """
+        clumps = (_clump_size(who, self.side * (values - self.limit)) for who, values in samples)
+        clump = next((size for size in clumps if size < np.inf), None)
+        return clump is not None and bool(_surely_past(self, clump)[arm])
+
+
+def _surely_past(check: Check, clump: float) -> Flags:
+    """It takes a `clump` of trials to tell as much as an independent one."""
+    kind, counts, cells, limit, side, error = check
     cells = cells / clump
     trials, noise = kind.trials(cells[:, IMPRESSIONS], cells[:, HITS]), kind.noise(counts)
     excess = side * (cells[:, TOTAL] - trials * limit)
@@ -44,7 +68,7 @@ def surely_past(
     return wealth(excess / unit, variance / unit**2, None, jumps=True) >= 1 / error
 
 
-def clump_size(visitors: Ints, excess: Floats) -> float:
+def _clump_size(visitors: Ints, excess: Floats) -> float:
     """The design effect of returning visitors, from a sample of each trial's excess over a limit.
 
     It is infinite if the sample has no excess, for then the lifetime's stems from older trials,

@@ -1,6 +1,6 @@
 """Pausing the arms whose mean for a metric is surely past its limit."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -8,8 +8,8 @@ import numpy as np
 from cachetools import LRUCache
 
 from ...bandit.analysis.betting import ERROR
-from ...bandit.analysis.limits import ABOVE, BELOW, clump_size, surely_past
-from ...bandit.arrays import HITS, IMPRESSIONS, TOTAL, Flags, ratio, rough_size
+from ...bandit.analysis.limits import ABOVE, BELOW, Check, Trials
+from ...bandit.arrays import HITS, IMPRESSIONS, TOTAL, ratio, rough_size
 from ...bandit.subset import Subset
 from ...bandit.tracking.stretches import TimeRanges
 from ...clock import NEVER, Clock
@@ -32,15 +32,13 @@ class Breach(NamedTuple):
     arm: Arm
     metric: Measure
     mean: float
-    limit: float
-    side: int
+    check: Check
     without: TimeRanges  # the periods that it does not rest on
     size_of_evidence: bytes  # changes with every few hundredths of growth
-    is_sure: Callable[[float], Flags]  # for every arm, given the size of a clump
 
     @property
     def size(self) -> float:
-        return abs(self.mean - self.limit) / (abs(self.limit) or 1)
+        return abs(self.mean - self.check.limit) / (abs(self.check.limit) or 1)
 
 
 class Guardrails:
@@ -68,7 +66,7 @@ class Guardrails:
             ], open_until
 
         breaches, open_until = await find(None)
-        if _to_pause(breaches, arms, now) and any(each.side == BELOW for each in breaches):
+        if _to_pause(breaches, arms, now) and any(each.check.side == BELOW for each in breaches):
             # Broken tracking lowers the metrics along with the reward.
             breaches, open_until = await find(await self._silences.in_doubt(experiment))
         if _to_pause(breaches, arms, now) and not experiment.config.sticky:
@@ -78,21 +76,18 @@ class Guardrails:
         return None if open_until is None else open_until + experiment.window + 1
 
     async def _holds(self, experiment: int, measures: list[Measure], breach: Breach) -> bool:
-        """Whether it is still sure once a visitor's impressions are one piece of evidence."""
-        arm, metric = breach.arm.position, breach.metric
+        arm, metric, check = breach.arm.position, breach.metric, breach.check
         of_arm = experiment, measures.index(metric), metric.kind, arm
 
-        def read_clump(session: Session, without: TimeRanges) -> float:
-            trials = read_trials(session, *of_arm, without)
-            return clump_size(trials.visitors, breach.side * (trials.values - breach.limit))
+        def samples(session: Session) -> Iterator[Trials]:
+            yield read_trials(session, *of_arm, breach.without)
+            if check.side == ABOVE:
+                # In heavy traffic, the values of all the latest impressions may be yet to come.
+                end = end_of_excess(session, *of_arm, check.limit)
+                yield read_trials(session, *of_arm, [(end, NEVER)])
 
         def read(session: Session) -> bool:
-            clump = read_clump(session, breach.without)
-            if clump == np.inf and breach.side == ABOVE:
-                # In heavy traffic, the values of all the latest impressions may be yet to come.
-                end = end_of_excess(session, *of_arm, breach.limit)
-                clump = read_clump(session, [(end, NEVER)])
-            return bool(breach.is_sure(clump)[arm])
+            return check.confirms(arm, samples(session))
 
         key = experiment, arm, metric, breach.size_of_evidence
         if key not in self._by_visitor:
@@ -140,10 +135,10 @@ def _judge(
         ):
             if limit is None:
                 continue
-            is_sure = partial(surely_past, kind, counts, cells, limit, side, error)
+            check = Check(kind, counts, cells, limit, side, error)
             means = ratio(cells[:, TOTAL], kind.trials(cells[:, IMPRESSIONS], cells[:, HITS]))
-            for arm in np.flatnonzero(is_sure()):
-                found = float(means[arm]), limit, side, without, rough_size(cells[arm]), is_sure
+            for arm in check.suspects():
+                found = float(means[arm]), check, without, rough_size(cells[arm])
                 breaches.append(Breach(arms[arm], metric, *found))
     return sorted(breaches, key=lambda breach: -breach.size), period[1] if period else None
 
@@ -177,6 +172,6 @@ def _pause(breaches: list[Breach], draft: Draft) -> None:
         and _is_watched(arm, breach.metric, draft.status)
     ]
     due = _to_pause(standing, list(arms.values()), draft.transaction.now)
-    for arm, metric, mean, limit, *_ in due:
+    for arm, metric, mean, check, *_ in due:
         draft.pause_by_guardrail(arm, metric.name or "")
-        draft.notices.append(notices.guardrail(draft.name, arm.name, metric, mean, limit))
+        draft.notices.append(notices.guardrail(draft.name, arm.name, metric, mean, check.limit))

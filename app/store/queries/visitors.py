@@ -1,11 +1,11 @@
 """Who an arm's latest impressions were for, and what each had for a metric."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sqlalchemy import BigInteger, Select, Subquery, and_, column, func, select
 
-from ...bandit.arrays import Floats, Ints
+from ...bandit.analysis.limits import Trials
 from ...bandit.model import Kind
 from ...bandit.tracking.stretches import TimeRanges, touching
 from ...clock import NEVER
@@ -30,11 +30,6 @@ def _latest(given: Subquery) -> Select[*tuple[Any, ...]]:
 
 _GIVEN = [column(name, BigInteger) for name in ("experiment", "metric", "arm", "first", "before")]
 _LATEST = lookup(_GIVEN, _latest, pack=True)
-
-
-class Trials(NamedTuple):
-    visitors: Ints  # a decision that names none is its own
-    values: Floats
 
 
 def read_trials(
