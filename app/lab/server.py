@@ -19,8 +19,11 @@ START_SECONDS = 60
 
 
 def free_port() -> int:
+    """It is left in TIME_WAIT, so that for a minute only one who asks for it by number gets it."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port: int = listener.getsockname()[1]
+        with socket.create_connection(("127.0.0.1", port)):
+            listener.accept()[0].close()
         return port
 
 
