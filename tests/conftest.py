@@ -20,6 +20,7 @@ from highdraw.service.runtime.lifetime import prepare
 from highdraw.settings import Settings
 from tests.support import postgres as postgres_support
 from tests.support.api import Api, Clock, Worker
+from tests.support.repeatable import make_repeatable
 
 pytest_plugins = ["tests.support.browser_fixtures"]
 
@@ -108,6 +109,12 @@ def database_url(request, database, tmp_path):
 @pytest.fixture
 def clock():
     return Clock()
+
+
+@pytest.fixture
+def repeatable(monkeypatch, clock):
+    """For `usefixtures`, in tests that judge what a seeded experiment learns from its own draws."""
+    make_repeatable(monkeypatch, clock)
 
 
 @pytest.fixture

@@ -93,7 +93,7 @@ class Clock:
         return (datetime.fromtimestamp(self() / 1e6, UTC) + timedelta(**span)).isoformat()
 
 
-class _Transport(httpx.BaseTransport):
+class Transport(httpx.BaseTransport):
     def __init__(self, worker, address):
         self.worker, self.address = worker, address
 
@@ -132,7 +132,7 @@ class Worker:
         self.start()
 
     def client(self, key=None, headers=None, address="127.0.0.1"):
-        return Api("http://highdraw.test", key, headers, transport=_Transport(self, address))
+        return Api("http://highdraw.test", key, headers, transport=Transport(self, address))
 
     def browser(self, origin="https://shop.example", address="127.0.0.1", **headers):
         """A keyless client. Header names are spelled with underscores."""

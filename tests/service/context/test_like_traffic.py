@@ -20,6 +20,7 @@ def route(api, rng, steps):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.usefixtures("repeatable")
 def test_the_arm_that_gets_the_hard_requests_still_wins_the_easy_ones(api, seed):
     api.create(arms=["small", "large"], seed=seed)
     assert route(api, np.random.default_rng(seed), 12) < 0.2
@@ -41,6 +42,7 @@ def test_the_winner_is_the_better_on_like_traffic_and_becomes_final(api, clock):
     assert api.report()["winner"] == {"arm": "large", "provisional": False}
 
 
+@pytest.mark.usefixtures("repeatable")
 def test_nearly_every_request_excludes_another_set(api):
     """Keen visitors have already seen the best arm, so its own rate is the lowest."""
     others, rng = [str(i) for i in range(15)], np.random.default_rng(1)

@@ -21,6 +21,7 @@ from tests.support.traffic import change, differing_tastes
 
 @pytest.mark.both_databases
 @pytest.mark.parametrize("kind", REWARDS)
+@pytest.mark.usefixtures("repeatable")
 def test_each_visitor_gets_their_favourite(api, kind):
     api.create(arms=["a", "b", "c"], features=FEATURES, reward=REWARDS[kind], seed=1)
     teach(api, kind, steps=8)
@@ -51,6 +52,7 @@ def test_single_selects_learn_with_no_batch_or_report_to_prompt_a_fit(api):
     eventually(all_suited)
 
 
+@pytest.mark.usefixtures("repeatable")
 def test_the_mean_is_what_an_arm_would_earn_from_everyone(api):
     api.create(features=FEATURES, explore=0.2, seed=1)
     teach(api, steps=10)
@@ -127,6 +129,7 @@ def test_features_can_be_added_reordered_removed_and_brought_back(api):
     assert favourites_served(api) == FAVOURITES
 
 
+@pytest.mark.usefixtures("repeatable")
 def test_a_running_experiment_can_begin_to_personalise(api):
     api.create(seed=1)
     send_values(api, api.select_many(300), [1, None, None] * 100)
@@ -168,6 +171,7 @@ def test_gaussian_settings_hold_with_context(api):
 
 
 @pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.usefixtures("repeatable")
 def test_an_audience_that_comes_after_the_first_has_chosen_gets_its_own_arm(api, seed):
     api.create(features={"device": "category", "plan": "category"}, seed=seed)
     differing_tastes(api)

@@ -20,6 +20,7 @@ def first_wave(api, seed):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.usefixtures("repeatable")
 def test_later_waves_go_to_the_arm_that_the_first_proved(api, clock, seed):
     first_wave(api, seed)
     for _ in range(2):
@@ -35,6 +36,7 @@ def test_auto_learns_from_the_counts_while_no_fit_runs(api, monkeypatch):
 
 
 @pytest.mark.parametrize("policy", ["auto", "thompson"])
+@pytest.mark.usefixtures("repeatable")
 def test_near_zero_orders_do_not_hide_the_arm_that_earns_more(api, policy):
     for seed in range(4):
         rng, name = np.random.default_rng(seed), f"shop{seed}"

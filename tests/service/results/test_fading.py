@@ -11,6 +11,7 @@ BEFORE = {"a": 0.08, "b": 0.05, "c": 0.03}
 
 
 @pytest.mark.parametrize("after", [{**BEFORE, "a": 0.03}, {"a": 0.03, "b": 0.019, "c": 0.011}])
+@pytest.mark.usefixtures("repeatable")
 def test_an_experiment_concludes_on_the_arm_that_is_best_after_the_fall(api, clock, after):
     api.create(arms=list(BEFORE), seed=1)
     rng, best = random.Random(1), max(after, key=after.get)

@@ -7,6 +7,7 @@ import os
 from collections import Counter, defaultdict
 
 import numpy as np
+import pytest
 
 from tests.support.api import ok
 from tests.support.commands import assert_adds_up
@@ -91,6 +92,7 @@ class World:
             self.clock.skip(hours=HOURS)
 
 
+@pytest.mark.usefixtures("repeatable")
 def test_final_winners_are_the_true_ones_and_every_count_is_exact(worker, api, clock):
     outcomes = Counter()
     for seed in range(WORLDS):

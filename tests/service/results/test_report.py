@@ -77,6 +77,7 @@ def test_a_barely_tried_arm_does_not_lead_on_the_strength_of_the_default_prior(a
     assert api.select()["arm"] == "a"
 
 
+@pytest.mark.usefixtures("repeatable")
 def test_among_many_arms_the_leader_is_the_likeliest_and_no_lucky_start(api):
     rates = {str(i): 0.02 for i in range(200)} | {"best": 0.3}
     api.create(arms=list(rates), seed=1)
@@ -87,6 +88,7 @@ def test_among_many_arms_the_leader_is_the_likeliest_and_no_lucky_start(api):
     )
 
 
+@pytest.mark.usefixtures("repeatable")
 def test_after_a_change_the_report_agrees_with_auto_and_keeps_the_lifetime_counts(api):
     api.create(seed=1)
     rng = np.random.default_rng(1)

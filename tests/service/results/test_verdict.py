@@ -121,6 +121,7 @@ def test_neither_a_pause_nor_an_ending_turns_a_draw_into_a_win(api, clock):
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
 @pytest.mark.parametrize("policy", ["auto", "thompson"])
+@pytest.mark.usefixtures("repeatable")
 def test_constant_rates_are_not_said_to_have_shifted(api, policy, seed):
     rng = np.random.default_rng(seed)
     rates = {str(arm): rate for arm, rate in enumerate(rng.beta(4, 96, 300))}

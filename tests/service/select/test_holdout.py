@@ -26,6 +26,7 @@ def held(api, visitors, **fields):
     return {v for v, choice in visit(api, visitors, **fields).items() if choice["arm"] == "old"}
 
 
+@pytest.mark.usefixtures("repeatable")
 def test_the_lift_finds_what_the_starved_arm_cannot_tell(api):
     api.create(arms=["old", "new", "poor"], holdout={"share": 0.1, "arm": "old"}, seed=1)
     assert api.report()["lift"] is None

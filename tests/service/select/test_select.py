@@ -1,10 +1,12 @@
 from collections import Counter
+from unittest.mock import Mock
 from urllib.parse import quote
 
 import numpy as np
 import pytest
 
 from highdraw.bandit.policies import POLICIES
+from highdraw.bandit.policies.auto import Auto
 from tests.support.api import AWKWARD_NAMES, eventually, ok, refused
 
 TEN = [f"ad {i}" for i in range(10)]
@@ -116,6 +118,7 @@ def test_the_largest_batch_gives_distinct_decisions(api):
 
 
 @pytest.mark.parametrize("policy", ["auto", "thompson", "ucb"])
+@pytest.mark.usefixtures("repeatable")
 def test_explore_keeps_its_share_for_a_hopeless_arm(api, policy):
     api.create(policy=policy, explore=0.2, seed=1)
     api.select_many(2000, eligible=["b"])
@@ -193,13 +196,12 @@ def test_a_refused_batch_leaves_no_mark_on_autos_beliefs(api):
 
 def test_a_fit_that_fails_keeps_the_last_one_and_learning_resumes(api, monkeypatch, caplog):
     api.create(seed=1)
-    clicked = api.select_many(300, eligible=["b"])
-    api.select_many(300, eligible=["a"])
-    with monkeypatch.context() as patch:
-        patch.setattr("highdraw.bandit.policies.auto.Auto.fit", lambda *evidence: 1 / 0)
-        api.reward(clicked[0])
-        eventually(lambda: "Could not fit ads" in caplog.text)
-        assert api.select()["decision"]
+    clicked = [choice for choice in api.select_many(600) if choice["arm"] == "b"]
+    monkeypatch.setattr(Auto, "fit", fit := Mock(wraps=Auto.fit, side_effect=ZeroDivisionError))
+    api.reward(clicked[0])
+    eventually(lambda: "Could not fit ads" in caplog.text)
+    assert api.select()["decision"]
+    fit.reset_mock(side_effect=True)
     for choice in clicked[1:100]:
         api.reward(choice)
-    eventually(lambda: {api.select()["arm"] for _ in range(20)} == {"b"})
+    eventually(lambda: fit.called and {api.select()["arm"] for _ in range(20)} == {"b"})

@@ -60,6 +60,7 @@ class Site:
     ("kind", "policy"),
     [("binary", "auto"), ("binary", "thompson"), ("revenue", "auto"), ("gaussian", "thompson")],
 )
+@pytest.mark.usefixtures("repeatable")
 def test_an_outage_is_announced_and_spoils_no_estimate(worker, api, clock, kind, policy):
     site = Site(api, clock, kind, policy=policy)
     site.run(10)
@@ -94,6 +95,7 @@ def test_two_workers_give_each_notice_once_with_nobody_asking(start_worker, cloc
 
 
 @pytest.mark.parametrize(("kind", "policy"), [("binary", "thompson"), ("gaussian", "auto")])
+@pytest.mark.usefixtures("repeatable")
 def test_traffic_leaves_a_leader_that_is_silent_alone(worker, api, clock, kind, policy):
     site = Site(api, clock, kind, policy=policy)
     site.run(10)
@@ -113,6 +115,7 @@ def test_traffic_leaves_a_leader_that_is_silent_alone(worker, api, clock, kind, 
         assert site.run(1)["a"] > 0.8
 
 
+@pytest.mark.usefixtures("repeatable")
 def test_the_contextual_model_leaves_an_outage_out(api, clock):
     site, phone = Site(api, clock, features={"device": "category"}), {"device": "phone"}
     site.run(8, context=phone)
@@ -122,6 +125,7 @@ def test_the_contextual_model_leaves_an_outage_out(api, clock):
     site.assert_true_estimate()
 
 
+@pytest.mark.usefixtures("repeatable")
 def test_nightly_uploads_raise_no_alarm_until_they_stop(api, clock):
     site = Site(api, clock)
     for hours in (6, 24, 24, 24, 72, 24):  # it starts in the evening, and rests at the weekend
@@ -133,6 +137,7 @@ def test_nightly_uploads_raise_no_alarm_until_they_stop(api, clock):
     site.assert_true_estimate("rewards_stopped")
 
 
+@pytest.mark.usefixtures("repeatable")
 def test_a_quiet_weekend_and_an_unsent_mailing_raise_no_alarm(api, clock):
     site = Site(api, clock)
     site.run(10)

@@ -65,6 +65,7 @@ def test_tags_are_set_shown_as_text_and_cleared(api, person):
     assert api.arms()["c"]["tags"] == {}
 
 
+@pytest.mark.usefixtures("repeatable")
 def test_the_results_say_what_matters_and_who_prefers_what(api, person):
     arms = ["<i>a", "b"]
     api.create(arms=[*arms, "c"], features=FEATURES, explore=0.3, seed=1)  # or c is hardly shown
