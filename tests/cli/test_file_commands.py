@@ -167,6 +167,7 @@ def test_report_shows_the_best_first_and_names_as_text(highdraw, server, create,
     assert verdict.startswith(f"{name}: 3,000 impressions. [red]best [2J is the")
     assert first.split()[:4] == ["[red]best", "[2J", "1,000", "300"]
     assert (second.split()[0], note) == ("middle", "And 1 more; --top shows them.")
+    eventually(lambda: server.api.report(name)["last_winner"])  # or it might come between the two
     assert json.loads(highdraw("report", name, "--json").output) == server.api.report(name)
 
 
@@ -231,7 +232,8 @@ def test_report_tells_of_the_lift_the_guardrails_and_the_ending(highdraw, server
 
 
 def test_report_ranks_features_and_splits_by_one(highdraw, server, create, name):
-    create(["a", "b"], features={"plan": "category", "device": "category"}, policy="uniform")
+    declared = {"plan": "category", "device": "category"}
+    create(["a", "b"], features=declared, policy="uniform", seed=1)
     assert "no results by device yet" in highdraw("report", name, "--by", "device").output
     differing_tastes(server.api, name)
     *_, features, segments = highdraw("report", name, "--by", "device").output.split("\n\n")

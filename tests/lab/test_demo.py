@@ -17,6 +17,7 @@ from click.testing import CliRunner
 from highdraw.cli.demo import demo
 from highdraw.lab.server import free_port
 from tests.support.api import Api, eventually
+from tests.support.browser import be_patient
 
 COMMAND = [sys.executable, "-c", "from highdraw.cli.demo import demo; demo()"]
 
@@ -55,6 +56,7 @@ def test_a_newcomer_is_signed_in_clicks_and_sees_the_traffic_move(start_demo, ta
     running = start_demo("--no-open", f"--port={port}")
     hosts = set()
     tab.page.on("request", lambda request: hosts.add(httpx.URL(request.url).host))
+    be_patient(tab.page)
     tab.open(running.page)
     assert tab.page.locator("[data-highdraw-state=filled] img").count() == 3
     clicked = []

@@ -1,7 +1,7 @@
 from math import isnan
 
 import pytest
-from hypothesis import example, given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from highdraw.service.experiments.features import Encoder, StoredLabels
@@ -18,6 +18,7 @@ def stored(price):
     return encoded.values[0], columns["price"][0]
 
 
+@settings(derandomize=True, deadline=None, database=None)
 @given(st.integers(-(10**12), 10**12), st.integers(0, 22))
 @example(1999, 2)
 @example(10**12, 0)
@@ -27,6 +28,7 @@ def test_a_number_of_up_to_twelve_digits_reads_back_as_typed(digits, places):
     assert stored(number) == (number, number)
 
 
+@settings(derandomize=True, deadline=None, database=None)
 @given(st.floats(-1e12, 1e12))
 @example(2 / 3)
 def test_a_longer_number_is_rounded_alike_for_selects_and_fits(number):

@@ -20,6 +20,7 @@ ARGUMENTS = [
 UNUSED_FEATURES = "WebUIOmniboxPopup,WebUIOmniboxAimPopup,SpareRendererForSitePerProcess"
 # The headless browser's own user agent is on the list of bots.
 AGENT = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/150.0.0.0"
+TIMEOUT = 20_000  # the script's, in milliseconds
 PICTURE = '<svg xmlns="http://www.w3.org/2000/svg" width="300" height="200"/>'
 
 
@@ -100,7 +101,7 @@ class Shop:
 
     def publish(self, body, path="/", tag="", headers=None):
         # The first of two attributes holds. On a busy machine, no ad is to be late by accident.
-        script = f'<script src="{self.script_url}" {tag} data-timeout=20000></script>'
+        script = f'<script src="{self.script_url}" {tag} data-timeout={TIMEOUT}></script>'
         text = f"<!doctype html>{script}<body>{body}".replace("NAME", self.name)
         self.site.pages[path] = text, headers or {}
         return self.site.url + path
@@ -120,6 +121,15 @@ class Shop:
             with suppress(AssertionError):
                 eventually(lambda: read(field) == wanted, 10)  # noqa: B023
             assert read(field) == wanted, field
+
+
+def be_patient(page):
+    """Gives the script the timeout that `publish` does, on pages that are served as they stand."""
+    page.add_init_script(
+        """new MutationObserver(() => document.querySelector("script[src$='/highdraw.js']")
+        ?.setAttribute("data-timeout", TIMEOUT)).observe(document, {childList: true, subtree: true})
+        """.replace("TIMEOUT", str(TIMEOUT))
+    )
 
 
 class AnyTab:

@@ -143,10 +143,7 @@ def test_endless_new_values_fill_neither_the_labels_nor_the_memory(start_worker,
     teach(worker.api, steps=3)
     for step in range(20):
         serve(worker.api, [{"context": {"device": f"{step} {i}"}} for i in range(50)])
-    gc.collect()
-    remembered = [len(o) for o in gc.get_objects() if type(o) is features.StoredLabels and o]
-    assert remembered
-    assert max(remembered) <= 151
+    assert 0 < len(worker.app.app.state.service.labels) <= 151
     worker.restart()  # which begins with a round of pruning
     eventually(lambda: count_rows(worker.settings, "labels") <= 102)
     assert count_rows(worker.settings, "labels") == 102

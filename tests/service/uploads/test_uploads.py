@@ -11,6 +11,7 @@ import pytest
 
 from tests.support.api import eventually, ok, refused
 from tests.support.commands import assert_adds_up, execute, settings_of
+from tests.support.processes import SLOW_DISK, running_first
 from tests.support.uploads import lines, send, tally, tokens, upload
 
 REVENUE = {"kind": "revenue", "cap": 5000}
@@ -195,8 +196,8 @@ def test_a_full_disk_is_a_503(api, monkeypatch):
     refused(send(api, b"decision\n" + b"d\n" * 600_000), 503, "storage", "No space left")
 
 
-def test_an_upload_killed_halfway_and_sent_again_counts_once(start_server):
-    server = start_server()
+def test_an_upload_killed_halfway_and_sent_again_counts_once(start_server, tmp_path):
+    server = start_server(**running_first(tmp_path, SLOW_DISK))
     server.api.create(reward=REVENUE, policy="uniform")
     orders = enumerate(tokens(server.api, 10_000) * 3)
     content = lines("decision,id,value", *(f"{token},{i},2.5" for i, token in orders))
@@ -204,6 +205,7 @@ def test_an_upload_killed_halfway_and_sent_again_counts_once(start_server):
     def stored():
         return execute(settings_of(server), "SELECT count(*) FROM events")
 
+    (tmp_path / "delay").write_text("0.5")  # or the upload might end before the kill
     with ThreadPoolExecutor() as pool, suppress(httpx.TransportError):
         sending = pool.submit(upload, server.api, content)
         eventually(stored)
@@ -211,6 +213,7 @@ def test_an_upload_killed_halfway_and_sent_again_counts_once(start_server):
         sending.result()
     kept = stored()
     assert 0 < kept < 30_000
+    (tmp_path / "delay").unlink()
     server.start()
     assert tally(upload(server.api, content)) == (30_000 - kept, kept, {})
     assert (server.api.total("purchases"), server.api.total("revenue")) == (10_000, 75_000)

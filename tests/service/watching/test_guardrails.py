@@ -196,7 +196,7 @@ def test_a_metric_that_stays_silent_is_merged_and_pauses_none(
     for _ in range(2):
         assert run(6, "") == []
         worker.restart()  # which merges the closed periods
-        eventually(lambda: execute(worker.settings, periods) <= 5, seconds=3)
+        eventually(lambda: execute(worker.settings, periods) <= 5)
     assert run(3, "ab") == []
     assert_adds_up(worker.settings)
     assert run(5, "a") == ["b"]

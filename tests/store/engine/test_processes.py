@@ -5,7 +5,6 @@ import random
 import signal
 import stat
 import subprocess
-import time
 from itertools import pairwise
 
 import pytest
@@ -118,16 +117,16 @@ def test_a_start_prints_a_working_curl_line_and_the_log_holds_no_secret(start_se
 
 
 @pytest.mark.parametrize("database", ["postgres"])
-def test_a_worker_that_cannot_be_replaced_takes_no_other_with_it(start_server, postgres):
+def test_a_worker_that_cannot_be_replaced_takes_no_other_with_it(worker, start_server, postgres):
+    worker.api.create()  # beforehand, so that both know it from their start
+    worker.stop()
     server = start_server("--workers=2")
-    server.api.create()
 
     def logged(words):
         return server.log_file.read_text().count(words)
 
     eventually(lambda: logged("Started on") == 2)
     eventually(lambda: server.api.select()["decision"])
-    time.sleep(0.5)  # both now know the experiment
     with postgres.stopped():
         os.kill(workers_of(server)[0], signal.SIGKILL)
         eventually(lambda: logged("cannot start"), seconds=60)
@@ -136,8 +135,8 @@ def test_a_worker_that_cannot_be_replaced_takes_no_other_with_it(start_server, p
             assert api.select()["unrecorded"] == "storage"
     eventually(lambda: logged("Started on") == 3, seconds=60)
     with postgres.stopped():
-        for worker in workers_of(server):
-            os.kill(worker, signal.SIGKILL)
+        for pid in workers_of(server):
+            os.kill(pid, signal.SIGKILL)
         assert server.process.wait(timeout=60) == 1
     assert logged("No worker could start") == 1 and not logged("Traceback")
 

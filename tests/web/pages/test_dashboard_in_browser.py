@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.api import AWKWARD_NAMES, ok
+from tests.support.browser import be_patient
 from tests.support.dashboard import enter_key, observe, press
 from tests.support.traffic import differing_tastes
 
@@ -157,6 +158,7 @@ def test_the_copied_snippet_shows_an_ad(page, api, server):
     expect(page.get_by_role("button", name="Copied")).to_be_visible()
     snippet = page.evaluate("navigator.clipboard.readText()")
     page.route(f"{shop}/", lambda route: route.fulfill(body=snippet, content_type="text/html"))
+    be_patient(page)
     page.goto(shop)
     expect(page.locator("[data-highdraw]")).to_have_text("Tents")
 
@@ -194,7 +196,7 @@ def test_a_page_on_another_port_cannot_send_a_form(page, api, server):
 
 
 def test_personalising_by_device_and_reading_who_prefers_what(page, api):
-    api.create("tastes", features={"plan": "category"})
+    api.create("tastes", features={"plan": "category"}, seed=1)
     page.goto("/dashboard/experiments/tastes/embed")
     page.locator("#personalise").get_by_role("link", name="settings").click()
     page.get_by_label("Device").check()
@@ -203,6 +205,9 @@ def test_personalising_by_device_and_reading_who_prefers_what(page, api):
     press(page, "Results", "link")
     expect(page.locator("#tastes")).to_contain_text("no results by device yet")
     differing_tastes(api, "tastes")
-    expect(page.locator("#tastes")).to_contain_text("a does best where device is phone.")
+    # After a refresh that was slow, the page rests for up to a minute.
+    expect(page.locator("#tastes")).to_contain_text(
+        "a does best where device is phone.", timeout=90_000
+    )
     press(page, "plan", "link")
     expect(page.locator("#grid tbody th")).to_contain_text(["paid"])

@@ -64,14 +64,14 @@ def test_the_words_stay_current_under_the_pointer_and_no_row_moves(page, api):
 def test_a_server_that_stops_or_hangs_is_announced_in_view(page, api, request, trouble):
     name = f"silent-{request.node.callspec.indices['trouble']}"
     api.create(name, list(range(25)))
-    page.clock.install(time="2030-01-01T00:00:00Z")
+    page.clock.install(time="2029-12-31T23:00:00Z")
+    page.clock.pause_at("2030-01-01T00:00:00Z")
     page.goto(f"/dashboard/experiments/{name}")
-    page.clock.pause_at("2030-01-01T00:00:04Z")
     page.locator("#unrecorded").scroll_into_view_if_needed()
     page.route("**", trouble)
     page.clock.run_for(15_000)
     warning = page.locator("#out-of-date")
-    expect(warning).to_contain_text("last updated at 9:00:0")
+    expect(warning).to_contain_text("last updated at 9:00:00")
     assert 0 <= warning.bounding_box()["y"] < 50
 
 
@@ -139,7 +139,7 @@ def test_the_charts_come_after_their_library_has_failed_once(page, api):
 
 
 def test_a_holdout_and_a_guardrail_from_the_settings_to_the_conclusion(page, api):
-    api.create("earns", ["old", "new", "bad"], policy="uniform")
+    api.create("earns", ["old", "new", "bad"], policy="uniform", seed=1)
     page.goto("/dashboard/experiments/earns/settings")
     page.get_by_label("Traffic held out").fill("30")
     page.get_by_label("What the holdout sees").select_option(label="old")

@@ -70,11 +70,11 @@ def test_a_sticky_visitor_keeps_one_arm_on_every_slot_and_page(shop, new_tab):
 
 def test_a_conversion_goes_to_the_clicked_ad_and_the_click_does_not_take_its_place(shop, tab):
     shop.create(2, exposure="view")
-    url = shop.publish(LEADS_ON * 2)
-    clicked, _ = tab.open(url)
+    clicked, _ = tab.open(shop.publish(LEADS_ON + "<p style='height: 3000px'></p>" + LEADS_ON))
     tab.page.click("a")
     shop.expect(impressions={clicked: 1})
-    tab.open(url)  # ads that are merely seen afterwards do not take the credit
+    # Ads that are merely seen afterwards do not take the credit.
+    tab.open(shop.publish(LEADS_ON * 2, "/both"))
     shop.expect(impressions=3, successes=0)
     for _ in range(2):
         tab.open(shop.publish(THANKS, "/thanks"))

@@ -4,6 +4,7 @@ import re
 
 from highdraw.settings import Settings
 from scripts.build_script import OLDEST
+from tests.support.browser import be_patient
 from tests.support.docs import ROOT, blocks, run_shell
 
 PAGE = (ROOT / "docs" / "web-pages.md").read_text(encoding="utf-8")
@@ -24,6 +25,7 @@ def test_a_banner(shop, tab):
     [code], [policy] = (examples(shop, "web-pages", language) for language in ("js", "http"))
     shop.name = "ads"
     run_shell(create, shop.service)
+    be_patient(tab.page)
     shop.site.pages["/"] = page, dict([policy.strip().split(": ", 1)])
     tab.open(shop.site.url)
     clicked = tab.page.locator("div").first.get_attribute("data-highdraw-arm")
@@ -42,6 +44,7 @@ def test_a_button(shop, tab):
     button, welcome = examples(shop, "guides/button", "html")
     shop.name = "sign-up"
     run_shell(create, shop.service)
+    be_patient(tab.page)
     shop.site.pages.update({"/": (button, {}), "/welcome": (welcome, {})})
     [words] = tab.open(shop.site.url)
     arm = tab.page.locator("[data-highdraw]").get_attribute("data-highdraw-arm")

@@ -5,6 +5,7 @@ from unittest.mock import ANY
 import pytest
 
 from tests.support.api import eventually
+from tests.support.browser import TIMEOUT
 
 SLOT = '<div data-highdraw="NAME">fallback</div>'
 
@@ -79,8 +80,10 @@ def test_an_ad_that_cannot_be_shown_leaves_the_fallback_and_is_not_counted(shop,
     shop.create([shop.arm(str(n), payload=p) for n, p in enumerate(payloads)], exposure="view")
     held = []
     tab.page.route("**/slow.svg", lambda route: held.append(route))
-    tab.page.goto(shop.publish(SLOT * len(payloads), tag="data-timeout=1000"), wait_until="commit")
+    tab.page.clock.install()
+    tab.page.goto(shop.publish(SLOT * len(payloads)), wait_until="commit")
     eventually(lambda: tab.paths() and held)
+    tab.page.clock.fast_forward(TIMEOUT)
     tab.settle()
     with tab.page.expect_request_finished(lambda request: request.url.endswith("/slow.svg")):
         held[0].continue_()
@@ -150,7 +153,11 @@ def test_a_late_answer_does_not_replace_the_fallback(shop, tab):
     shop.create([shop.arm("later")], f"{shop.name}.later")
     held = []
     tab.page.route("**/select/slate", lambda route: held.append(route))
-    assert tab.open(shop.publish(SLOT, tag="data-timeout=300")) == ["fallback"]
+    tab.page.clock.install()
+    tab.go(shop.publish(SLOT, tag="data-timeout=600000"))
+    eventually(lambda: tab.paths() and held)
+    tab.page.clock.fast_forward(600_000)
+    assert tab.settle() == ["fallback"]
     held[0].fulfill(json={"choices": [{"arm": "a", "payload": "late", "decision": "d"}]})
     tab.page.unroute_all()
     assert tab.add_slot(f"{shop.name}.later")[0] == "fallback"
