@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from .arrays import ArmIndex, Arms, Counts, Floats, Ints, Rng
 from .choice import Context, Sampler
-from .context.summary import Estimates
 from .model import Model
 
 Array = TypeVar("Array", bound=NDArray[Any])
@@ -52,9 +51,6 @@ class Subset:
     def counts(self, counts: Counts) -> Counts:
         return Counts(*(self.take(getattr(counts, field.name)) for field in fields(Counts)))
 
-    def estimates(self, estimates: Estimates) -> Estimates:
-        return Estimates(self.take(estimates.mean), self.take(estimates.sd))
-
     def model(self, model: Model) -> Model:
         alpha, beta, own = self.take(model.alpha), self.take(model.beta), self.take(model.own_prior)
         retired = model.retired - (self.total - len(self))
@@ -70,7 +66,8 @@ class SubsetSampler:
     def draw(self, rng: Rng, arms: Arms, context: Context = ()) -> Floats:
         if isinstance(arms, slice):
             return self._subset.spread(self._sampler.draw(rng, arms, context), -np.inf)
-        return self._sampler.draw(rng, self._subset.positions.searchsorted(arms), context)
+        # A candidate that has just been retired borrows a neighbour's score.
+        return self._sampler.draw(rng, self._subset.positions[:-1].searchsorted(arms), context)
 
     def add_pending(self, arm: ArmIndex, count: int = 1) -> None:
         positions = self._subset.positions

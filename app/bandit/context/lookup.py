@@ -6,17 +6,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..arrays import Ints
 from .model import ContextModel, Singles, groupings
 from .sample import Tags
 
 
 class Lookup:
-    """For the arms that `tags` describes, which may be more than the model was fitted to."""
+    """For the `arms` at these positions, or else for all that `tags` describes. The model need not
+    have been fitted to them."""
 
-    def __init__(self, model: ContextModel, tags: Tags) -> None:
-        self.tables = model.tables
-        groups = groupings(len(model.trials) - 1, model.tag_values, tags)
-        self.fitted_arm = groups[0]
+    def __init__(self, model: ContextModel, tags: Tags, arms: Ints | None = None) -> None:
+        self.tables, fitted = model.tables, model.arms
+        arms = np.arange(len(tags)) if arms is None else arms
+        self.fitted_arm = np.where(np.isin(arms, fitted), fitted.searchsorted(arms), len(fitted))
+        tags = [tags[arm] for arm in arms.tolist()]
+        groups = groupings(self.fitted_arm, model.tag_values, tags)
         sizes = [table.effects[0].shape[1] for table in model.tables]
         self.starts: list[int] = np.cumsum([0, *sizes[:-1]]).tolist()
         # By (cell of a table, mean or variance, arm).

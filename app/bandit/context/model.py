@@ -1,6 +1,6 @@
 """A fitted model: plain arrays, which one worker fits and the others load."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -47,11 +47,12 @@ class Probes(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class ContextModel:
-    """Arrays by arm have one more entry, which stands for every arm added since the fit."""
+    """Arrays by arm have an entry for each of `arms`, and one more that stands for every other."""
 
     family: str
     origin: float  # a mean reward is `origin + unit * family.mean(predictor)`
     unit: float
+    arms: Ints  # their positions, rising
     encodings: dict[str, Encoding]
     tag_values: dict[str, list[str]]  # those that some arms share
     tables: list[Effects]  # the first is that of the arms themselves
@@ -66,8 +67,7 @@ class ContextModel:
 
     @property
     def personalises(self) -> bool:
-        """Whether visitors are likely to differ in taste."""
-        return any(table.chance > LIKELY for table in self.tables[1:])
+        return tastes_differ(table.chance for table in self.tables[1:])
 
     def is_due(self, decisions: int, rewards: int) -> bool:
         """Whether to fit again, after so many new decisions and new or corrected rewards."""
@@ -75,9 +75,14 @@ class ContextModel:
         return decisions >= enough_decisions or rewards >= max(GROWTH * self.hits, FEWEST_REWARDS)
 
 
-def groupings(fitted_arms: int, tag_values: Mapping[str, list[str]], tags: Tags) -> list[Ints]:
+def tastes_differ(chances: Iterable[float]) -> bool:
+    """Whether visitors are likely to, given the chance that each table of tastes matters."""
+    return any(chance > LIKELY for chance in chances)
+
+
+def groupings(fitted_arm: Ints, tag_values: Mapping[str, list[str]], tags: Tags) -> list[Ints]:
     """Each arm's group: first by itself, then by each tag. The last group takes all others."""
-    found = [np.minimum(np.arange(len(tags)), fitted_arms)]
+    found = [fitted_arm]
     for name, values in tag_values.items():
         places: dict[str | None, int] = {value: place for place, value in enumerate(values)}
         found.append(np.array([places.get(arm.get(name), len(values)) for arm in tags]))

@@ -49,6 +49,16 @@ class Sample:
             candidates=None if self.candidates is None else self.candidates[chosen],
         )
 
+    def among(self, arms: Ints) -> Self:
+        """The rows of these arms, which are rising, as if there were no others."""
+        places = {arm: place for place, arm in enumerate(arms.tolist())}
+        sets = {
+            id: CandidateSet([places[arm] for arm in listed if arm in places], excluded)
+            for id, (listed, excluded) in self.candidate_sets.items()
+        }
+        kept = self.rows(np.flatnonzero(np.isin(self.arm, arms)))
+        return replace(kept, arm=arms.searchsorted(kept.arm), candidate_sets=sets)
+
 
 class Stated(NamedTuple):
     """What the user has said of the rewards in advance."""

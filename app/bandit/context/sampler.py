@@ -30,18 +30,25 @@ class ContextSampler:
 
     Both may have changed since the fit. A new arm starts from what its tags say, a new feature is
     ignored, and one that is gone is unknown. Unless it `explores`, a score is the predictor alone.
+    Given the `live` arms, it has no others, and knows each by its place among them.
     """
 
     def __init__(
-        self, model: ContextModel, features: Sequence[str], tags: Tags, explores: bool = True
+        self,
+        model: ContextModel,
+        features: Sequence[str],
+        tags: Tags,
+        explores: bool = True,
+        live: Ints | None = None,
     ) -> None:
+        arms = len(tags if live is None else live)
         # Acting on a faint taste sends arms to unlike visitors, and then nothing can refute it.
-        tables = [*map(_as_explored, model.tables if model.personalises else model.tables[:1])]
-        self._lookup = lookup = Lookup(replace(model, tables=tables), tags)
+        tables = [_as_explored(t, arms) for t in model.tables[: None if model.personalises else 1]]
+        self._lookup = lookup = Lookup(replace(model, tables=tables), tags, live)
         self._trials = model.trials[lookup.fitted_arm]
-        horizon = (model.trials.sum() + HORIZON) / np.sqrt(3 * len(tags))
+        horizon = (model.trials.sum() + HORIZON) / np.sqrt(3 * arms)
         optimism = np.interp(
-            np.log(len(tags)), np.log([FEW_ARMS, MANY_ARMS]), [LEAST_OPTIMISM, MOST_OPTIMISM]
+            np.log(arms), np.log([FEW_ARMS, MANY_ARMS]), [LEAST_OPTIMISM, MOST_OPTIMISM]
         )
         self._optimism = explores * optimism * np.sqrt(np.log1p(horizon / self._trials))
         # Only showing arms side by side settles this doubt, so it is scattered more.
@@ -137,12 +144,12 @@ class ContextSampler:
         self._ones = np.ones(len(lookup.tables), dtype=np.float32)
 
 
-def _as_explored(table: Effects) -> Effects:
+def _as_explored(table: Effects, arms: int) -> Effects:
     """With each variance weighted by what resolving it is worth."""
     weighted = [effects.copy() for effects in table.effects]
     for grouping, (_, variance, _) in enumerate(weighted):
         if table.cells:
-            rivals = (variance.shape[1] - 1) / FEW_ARMS
+            rivals = min(variance.shape[1] - 1, arms) / FEW_ARMS
             variance *= table.chance**2 * min(max(rivals**0.6, 1), MOST_TASTE)
         elif grouping:
             variance *= TAG_LEVEL

@@ -10,7 +10,7 @@ import numpy as np
 from .encoding import Encoding
 from .model import Audience, ContextModel, Effects, Probes
 
-FORMAT = 4
+FORMAT = 5
 
 
 def to_bytes(model: ContextModel) -> bytes:

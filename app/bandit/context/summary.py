@@ -33,11 +33,12 @@ class Segment(NamedTuple):
 
 
 class Predictions:
-    """For the arms that `tags` describes. The model must rest on at least one row."""
+    """For the same arms as a `Lookup`. The model must rest on at least one row."""
 
-    def __init__(self, model: ContextModel, tags: Tags) -> None:
+    def __init__(self, model: ContextModel, tags: Tags, arms: Ints | None = None) -> None:
         self._model, self._family = model, FAMILIES[model.family]
-        self._lookup, self._size = Lookup(model, tags), max(MOST_ENTRIES // len(tags), 50)
+        self._lookup = Lookup(model, tags, arms)
+        self._size = max(MOST_ENTRIES // len(self._lookup.fitted_arm), 50)
 
     def arms(self) -> Estimates:
         return self._estimates(np.arange(len(self._model.audience.baseline)))

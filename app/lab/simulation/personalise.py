@@ -39,17 +39,20 @@ class WithContext:
     def __init__(self, log: Log) -> None:
         self.log, self.world = log, log.world
         self.decisions = self.rewards = 0  # since the last fit
+        self.live = np.arange(len(self.world.tags))
         self.model, self.sampler = self._fit()
 
     def choose(self, rng: Rng, visitors: Ints, arms: Ints) -> Ints:
-        if self.model.is_due(self.decisions, self.rewards):
+        edited = not np.array_equal(arms, self.live)
+        if edited or self.model.is_due(self.decisions, self.rewards):
+            self.live = arms
             self.model, self.sampler = self._fit()
             self.decisions = self.rewards = 0
-        chosen = []
+        chosen, places = [], np.arange(len(arms))
         for part in np.split(visitors, range(AT_ONCE, len(visitors), AT_ONCE)):
             features = {name: column[part] for name, column in self.world.visitors.items()}
-            best = self.sampler.draw_many(rng, arms, features, len(part)).argmax(axis=1)
-            self.sampler.add_pending(arms, np.bincount(best, minlength=len(arms)))
+            best = self.sampler.draw_many(rng, places, features, len(part)).argmax(axis=1)
+            self.sampler.add_pending(places, np.bincount(best, minlength=len(arms)))
             chosen.append(arms[best])
         return np.concatenate(chosen)
 
@@ -59,8 +62,8 @@ class WithContext:
 
     def _fit(self) -> tuple[ContextModel, ContextSampler]:
         world = self.world
-        model = fit(self.log.sample(), KINDS[world.kind].family, world.tags)
-        return model, ContextSampler(model, list(world.visitors), world.tags)
+        model = fit(self.log.sample(), KINDS[world.kind].family, world.tags, live=self.live)
+        return model, ContextSampler(model, list(world.visitors), world.tags, live=self.live)
 
 
 class WithoutContext:

@@ -28,7 +28,7 @@ from .targeting import Targeting
 from .unrewarded import Unrewarded
 
 EVERY_ARM = slice(None)
-# Only so many retired arms, the last to have been added, take part in fits and reports.
+# Only so many retired arms, the last to have been added, take part in reports and plain fits.
 TRACKED_RETIRED = 1000
 NO_ARMS = Subset(np.zeros(0, np.int64), 0)
 NO_FEATURES = Encoder(0, {}, [])
@@ -48,6 +48,8 @@ class Experiment:
         self.model_revision = 0  # of the newest contextual model that any worker has stored
         self.targeting, self.unrewarded = Targeting(), Unrewarded()
         self.timings: dict[int, tuple[object, Timing | None]] = {}  # by metric, with their basis
+        self.live = NO_ARMS
+        self.tags: list[Mapping[str, str]] = []  # replaced at each edit, since threads read it
         self.tagged = False
         self._deleted: tuple[int, ...] = ()  # the positions of arms that have ever been
         self.configure(row)
@@ -133,12 +135,14 @@ class Experiment:
 
     def install_arms(self, arms: Iterable[Arm]) -> None:
         changed = sorted(arms, key=lambda arm: arm.position)
+        self.tags = self.tags.copy()
         for arm in changed:
             if arm.position < len(self.arms):  # its name changes when it is deleted
                 del self.positions[self.arms[arm.position].name]
             if arm.deleted and arm.position not in self._deleted:
                 self._deleted += (arm.position,)
             self.arms[arm.position : arm.position + 1] = [arm]
+            self.tags[arm.position : arm.position + 1] = [arm.tags]
             self.positions[arm.name] = arm.position
         old, model = self.model, Model.plain(self.kind, len(self.arms))
         retired, known = np.zeros(len(self.arms), dtype=bool), slice(len(old.alpha))
@@ -153,6 +157,8 @@ class Experiment:
         tracked = ~retired
         tracked[np.flatnonzero(retired)[-TRACKED_RETIRED:]] = True
         self.tracked = Subset(np.flatnonzero(tracked), len(self.arms))
+        # A model needs some arm, even while none can be served.
+        self.live = Subset(np.flatnonzero(~retired), len(self.arms)) or self.tracked
         self.model, self.counts = model, self.copy_counts()
         self.tagged = any(arm.tags for arm in self.tracked_arms)
         self._note_edit()
@@ -184,10 +190,6 @@ class Experiment:
     def is_targeted(self) -> bool:
         return self.targeting.needs_model
 
-    @property
-    def tags(self) -> list[Mapping[str, str]]:
-        return [arm.tags for arm in self.arms]
-
     def _note_edit(self) -> None:
         self.version += 1
         self.edits += 1
@@ -198,7 +200,11 @@ class Experiment:
         by_model = policy.uses_context and (self.config.features or self.is_targeted or self.tagged)
         if self.stopped:
             policy, by_model = Leader, self.ended and self.personalises and self.default_arm is None
-        described = Described(self.encoder.names, self.tags, not self.ended) if by_model else None
+        described = (
+            Described(self.encoder.names, self.tags, not self.ended, self.live)
+            if by_model
+            else None
+        )
         self.learner.restart(policy, self.model, self.counts, self.tracked, described)
         self.learner.silences = () if self.stopped or policy.even else self.status.silences
 

@@ -38,6 +38,7 @@ class Described(NamedTuple):
     features: Sequence[str]
     tags: Tags
     explores: bool
+    live: Subset
 
 
 class Learner:
@@ -101,7 +102,10 @@ class Learner:
     def _build(self) -> Sampler:
         if self.described and self.context_model:
             self._impressions_left = self._hits_left = inf
-            return ContextSampler(self.context_model.model, *self.described)
+            features, tags, explores, live = self.described
+            model = self.context_model.model
+            sampler = ContextSampler(model, features, tags, explores, live.positions)
+            return sampler if live.is_whole else SubsetSampler(sampler, live)
         if self.policy.needs_fit:
             self._impressions_left = max(20, 2 * GROWTH * self._counts.impressions.sum())
             self._hits_left = GROWTH * self._counts.hits.sum()

@@ -123,10 +123,10 @@ class Trainer:
         self, experiment: Experiment, made_before: int = NEVER, as_of: int = NEVER
     ) -> ContextModel:
         async with self._one_at_a_time:
-            kind, tags = experiment.kind, experiment.tags
+            kind, tags, live = experiment.kind, experiment.tags, experiment.live.positions
             stated = kind.stated(experiment.model, experiment.counts)
             sample = await read_sample(self._database, experiment, len(tags), made_before, as_of)
-            return await asyncio.to_thread(fit, sample, kind.family, tags, stated)
+            return await asyncio.to_thread(fit, sample, kind.family, tags, stated, live)
 
     def _latest(self, experiment: Experiment) -> StoredModel | None:
         state = self._states.get(experiment)

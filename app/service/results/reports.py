@@ -13,9 +13,8 @@ from cachetools import LRUCache
 from ...bandit.analysis.finality import Finality
 from ...bandit.analysis.report import Summary, contenders, summarise
 from ...bandit.analysis.winner import wins_on_estimates
-from ...bandit.arrays import Flags, Floats, rough_size
+from ...bandit.arrays import Floats, rough_size
 from ...bandit.context.model import ContextModel
-from ...bandit.context.sample import Tags
 from ...bandit.context.summary import Estimates, Predictions
 from ...bandit.periods import Evidence
 from ...bandit.tracking.stretches import without
@@ -116,7 +115,7 @@ class Reports:
     async def _find(self, experiment: Experiment, model: ContextModel | None) -> _Latest:
         begun = monotonic()
         now, version, window = self._clock(), experiment.version, experiment.window
-        every_until, tags = experiment.served_until(now), experiment.tags if model else []
+        every_until, tags = experiment.served_until(now), experiment.tags
         edits, arms = experiment.edits, experiment.tracked
         whole = experiment.model, experiment.copy_counts()
         everything, left_out = await self._review(experiment), experiment.left_out
@@ -137,13 +136,16 @@ class Reports:
             finality.stage(evidence.periods),
         )
 
-        entry, live = self._cache.get(experiment.id), every_until == np.inf
+        entry, live = self._cache.get(experiment.id), served_until == np.inf
 
         def work_out() -> _Entry:
             known, predicted_from = entry.predicted if entry else None, (edits, live.tobytes())
             if not (known and known.model is model and known.basis == predicted_from):
-                known = _predict(experiment, model, tags, live, predicted_from)
-            modelled = arms.estimates(known.arms) if known.arms and experiment.is_targeted else None
+                predictions = Predictions(model, tags, arms.positions) if model else None
+                estimates = predictions.arms() if predictions else None
+                features = gains(experiment, predictions, live)
+                known = _Predicted(model, predicted_from, features, predictions, estimates)
+            modelled = known.arms if experiment.is_targeted else None
             return _Entry(basis, summarise(evidence, served_until, finality, modelled), known)
 
         if entry is None or entry.basis != basis:
@@ -183,7 +185,8 @@ class Reports:
         )
         tried = findings.summary.tried
         can_lead = tried & (experiment.served_until(self._clock()) == np.inf)[: len(tried)]
-        return await asyncio.to_thread(segment_views, experiment, Segments(found, labels), can_lead)
+        segments = Segments(found, labels, findings.tracked.arms)
+        return await asyncio.to_thread(segment_views, experiment, segments, can_lead)
 
     async def _holds_when_settled(
         self,
@@ -202,19 +205,17 @@ class Reports:
             # Fitted again only once the settled part has changed by some hundredths.
             sizes = rough_size(abs(evidence.periods.cells[settled].sum(axis=0)).sum(axis=0))
             since = late and as_of < now and int((late.times > as_of).sum())
-            key = experiment.id, arms.total, as_of < now, sizes, since
+            key = experiment.id, arms.positions.tobytes(), as_of < now, sizes, since
             if key not in self._settled:
                 model = await self._trainer.fit(experiment, as_of - window, as_of)
                 predictions = (
-                    Predictions(model, experiment.tags[: arms.total]) if model.rows else None
+                    Predictions(model, experiment.tags, arms.positions) if model.rows else None
                 )
                 self._settled[key] = (
                     await asyncio.to_thread(predictions.arms) if predictions else None
                 )
             estimates = self._settled[key]
-            if not (
-                estimates and wins_on_estimates(evidence, winner, until, arms.estimates(estimates))
-            ):
+            if not (estimates and wins_on_estimates(evidence, winner, until, estimates)):
                 return False
         return True
 
@@ -225,16 +226,6 @@ class Reports:
             evidence = await self._period_cache.evidence(experiment, exact=False)
             periods = await asyncio.to_thread(period_views, arms, evidence)
         return {"experiment": experiment.name, "periods": periods, "lift": lift}
-
-
-def _predict(
-    experiment: Experiment, model: ContextModel | None, tags: Tags, live: Flags, basis: object
-) -> _Predicted:
-    predictions = Predictions(model, tags) if model else None
-    features = gains(experiment, predictions, live)
-    return _Predicted(
-        model, basis, features, predictions, predictions.arms() if predictions else None
-    )
 
 
 def _size(entry: _Entry) -> int:

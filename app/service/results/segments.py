@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 
 from ...bandit.arrays import Flags
 from ...bandit.context.summary import Predictions, Segment
+from ...bandit.subset import Subset
 from ..experiments.state import Experiment
 
 
@@ -38,6 +39,7 @@ class SegmentView(TypedDict):
 class Segments(NamedTuple):
     found: list[Segment]
     labels: Mapping[int, str]
+    arms: Subset
 
 
 def gains(
@@ -52,13 +54,15 @@ def segment_views(experiment: Experiment, segments: Segments, can_lead: Flags) -
     """The impressions are shared out as they are in the model's sample."""
     views: list[SegmentView] = []
     scale = experiment.counts.impressions.sum() / max(sum(s.impressions for s in segments.found), 1)
+    tracked = [experiment.arms[position] for position in segments.arms.positions.tolist()]
+    can_lead = segments.arms.take(can_lead)
     for value, impressions, (means, sds) in segments.found:
-        arms = zip(experiment.arms, means.tolist(), sds.tolist(), strict=False)
+        arms = zip(tracked, means.tolist(), sds.tolist(), strict=True)
         best = int(np.where(can_lead, means, -np.inf).argmax())
         view: SegmentView = {
             "value": segments.labels.get(value) if isinstance(value, int) else None,
             "impressions": round(impressions * scale),
-            "leader": experiment.arms[best].name if can_lead.any() else None,
+            "leader": tracked[best].name if can_lead.any() else None,
             "arms": [
                 {"name": arm.name, "mean": mean, "sd": sd}
                 for arm, mean, sd in arms

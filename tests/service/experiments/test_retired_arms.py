@@ -70,3 +70,45 @@ def test_an_arm_that_is_brought_back_is_compared_as_if_it_had_never_left(worker,
         means.append([arm["mean"] for arm in report["arms"][:3]])
     assert means[1] == pytest.approx(means[0], rel=0.003)
     assert_adds_up(worker.settings)
+
+
+def observe_tastes(api, experiment, arms):
+    """On each of eight pages, the arms take turns to be the best."""
+    rows = [
+        {"id": f"{arm} {page}", "arm": arm, "context": {"page": f"p{page}"}, "impressions": 300}
+        | {"successes": 90 if page % len(arms) == place else 75 if page < 2 else 15}
+        for page in range(8)
+        for place, arm in enumerate(arms)
+    ]
+    ok(api.post(f"/experiments/{experiment}/observations", json={"observations": rows}))
+
+
+def leaders(api, experiment):
+    report = ok(api.get(f"/experiments/{experiment}/report", params={"by": "page"}))
+    for segment in report["segments"]:
+        assert [a["name"] for a in segment["arms"]] == [a["name"] for a in report["arms"]]
+    return {segment["value"]: segment["leader"] for segment in report["segments"]}
+
+
+def test_retired_arms_change_nothing_that_the_contextual_model_learns_or_serves(api):
+    served, old = [], retired(5000)
+    for name, arms in (("plain", ["a", "b"]), ("aged", [*old[:9], "a", *old[9:], "b"])):
+        api.create(name, arms, features={"page": "category"})
+        observe_tastes(api, name, "ab")
+        assert leaders(api, name) == {f"p{page}": "ab"[page % 2] for page in range(8)}
+        requests = [{"experiment": name, "seed": i, "context": {"page": "new"}} for i in range(100)]
+        results = ok(api.post("/select/batch", json={"requests": requests}))["results"]
+        served.append([choice["arm"] for choice in results])
+    assert served[0] == served[1] and set(served[0]) == {"a", "b"}
+
+
+def test_a_new_arm_starts_from_the_tastes_that_retired_ones_showed_for_its_tag(api):
+    arms = [{"name": name, "tags": {"topic": "xy"[i % 2]}} for i, name in enumerate("abcdef")]
+    api.create(arms=[*retired(3), *arms], features={"page": "category"})
+    observe_tastes(api, "ads", "ab")
+    observe_tastes(api, "ads", "cd")
+    for arm in "abcd":
+        set_state(api, arm, "retired")
+    api.report()  # waits for a fit
+    for page, liked in (("p6", "e"), ("p7", "f")):
+        assert api.select(context={"page": page}, seed=1)["arm"] == liked

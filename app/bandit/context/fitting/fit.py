@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -28,10 +29,33 @@ LEAST_CHANCE = 0.01
 MOST_TABLES = 32
 MOST_CHANGES = 2  # each costs another fit
 AUDIENCE = 4096
+MOST_RETIRED = 1000
 
 
-def fit(sample: Sample, family: Family, tags: Tags, stated: Stated | None = None) -> ContextModel:
-    """Pure and deterministic. `tags` has an entry for each arm, be it empty."""
+def fit(
+    sample: Sample,
+    family: Family,
+    tags: Tags,
+    stated: Stated | None = None,
+    live: Ints | None = None,
+) -> ContextModel:
+    """Pure and deterministic. `tags` has an entry for each arm, be it empty.
+
+    An arm that is not `live` matters only for what its rows teach, so just the busiest are fitted.
+    """
+    if live is None or len(live) == len(tags):
+        return _fit_all(sample, family, tags, stated)
+    rows = np.bincount(sample.arm, minlength=len(tags))
+    rows[live] = 0
+    retired = np.flatnonzero(rows)
+    busiest = retired[np.argsort(rows[retired], kind="stable")[-MOST_RETIRED:]]
+    arms = np.union1d(live, busiest)
+    stated = stated and Stated(stated.mean[arms], stated.trials[arms], stated.sigma)
+    model = _fit_all(sample.among(arms), family, [tags[arm] for arm in arms.tolist()], stated)
+    return replace(model, arms=arms)
+
+
+def _fit_all(sample: Sample, family: Family, tags: Tags, stated: Stated | None) -> ContextModel:
     sigma = stated.sigma if stated else 0
     fitting = _Fitting(sample, family, tags, sigma)
     for _ in range(MOST_CHANGES):
@@ -49,7 +73,7 @@ def fit(sample: Sample, family: Family, tags: Tags, stated: Stated | None = None
 class _Fitting:
     def __init__(self, sample: Sample, family: Family, tags: Tags, sigma: float) -> None:
         self.sample, self.tag_values = sample, _shared_values(tags)
-        groups = groupings(len(tags), self.tag_values, [*tags, {}])
+        groups = groupings(np.arange(len(tags) + 1), self.tag_values, [*tags, {}])
         self.regression = Regression(sample, family, groups, sigma)
         most = min(max(MOST_ENTRIES // len(tags), FEWEST_VALUES), MOST_VALUES)
         self.encodings: dict[str, Encoding] = {}
@@ -96,6 +120,7 @@ class _Fitting:
             family=regression.family.name,
             origin=regression.scaled.origin,
             unit=regression.scaled.unit,
+            arms=np.arange(regression.arms - 1),
             encodings=self.encodings,
             tag_values=self.tag_values,
             tables=[_table(term) for term in served],

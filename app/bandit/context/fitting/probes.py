@@ -7,7 +7,7 @@ almost no traffic. What is spent on this grows and shrinks with the chance that 
 import numpy as np
 
 from ...arrays import ratio
-from ..model import LIKELY, Probes
+from ..model import Probes, tastes_differ
 from .regression import Regression, Term
 
 # What a feature that surely mattered would be owed, in units of about one hit.
@@ -19,7 +19,7 @@ MOST_CHANCE = 0.5
 
 def plan_probes(regression: Regression, tastes: list[Term], hits_per_trial: float) -> Probes:
     features = [term for term in tastes if len(term.features) == 1]
-    if not features or any(term.chance > LIKELY for term in tastes):
+    if not features or tastes_differ(term.chance for term in tastes):
         return Probes(0.0, {})
     by_arm = np.bincount(regression.arm, regression.weight, regression.arms)
     shares = by_arm / by_arm.sum()
