@@ -45,6 +45,9 @@ def _features(
     type=click.Choice(["binary", "revenue", "gaussian"]),
     help="Of reward. An empty value is 0, unless gaussian.  [default: by the values]",
 )
+@click.option(
+    "--finished", is_flag=True, help="No more rewards will come, though windows are still open."
+)
 @click.option("--decimal", metavar="MARK", help="The decimal mark: point or comma.")
 @encoding_option
 @sheet_option
@@ -56,6 +59,7 @@ def evaluate(
     features: dict[str, str] | None,
     target: str | None,
     kind: str | None,
+    finished: bool,
     picture: Path | None,
     as_json: bool,
     **options: str | None,
@@ -72,7 +76,7 @@ def evaluate(
     from ..lab.evaluation.summary import Summary
 
     try:
-        request = Request(Options(**options), features, target, randomised, kind)  # type: ignore[arg-type]
+        request = Request(Options(**options), features, target, randomised, kind, finished)  # type: ignore[arg-type]
         with progress_bar() as progress:
             task = progress.add_task("Reading", total=1)
             log = read_log(file, request, lambda share: progress.update(task, completed=share))

@@ -26,6 +26,11 @@ NO_TARGET = (
     "In some rows the target is empty, or is not one of that row's candidates. Name an arm that "
     "could be served in every row, spelled as the log spells it."
 )
+TOO_EARLY = (
+    "Every decision's reward window is still open, and the log is too young to show that rewards "
+    "have stopped coming. Export it again later or, if you know that no more will come, add "
+    "--finished."
+)
 NO_FEATURES = "There are no features. Name the columns that describe a visitor with --features."
 
 

@@ -23,6 +23,7 @@ class Log:
     target: Ints | None = None  # NO_ARM where it names none of `arms`
     day: Ints | None = None  # equal for the rows of one day
     notes: list[str] = field(default_factory=list)  # what the reader left out or assumed
+    too_early: bool = False  # every row may still be waiting for its reward
 
     def __len__(self) -> int:
         return len(self.arm)

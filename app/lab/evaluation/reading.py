@@ -21,6 +21,7 @@ from ...files.rows import cells_at
 from ...quoting import quoted
 from .features import Feature
 from .log import NO_ARM, Log
+from .waiting import settled
 
 COLUMNS = (
     Column("arm", required=True, synonyms=("variant", "action")),
@@ -29,6 +30,12 @@ COLUMNS = (
     Column("seen", "flag"),
     Column("visitor", synonyms=("visitor hash", "visitor id", "user id")),
     Column("candidates"),
+)
+# What only an export says. A metric has its own of the last two, with its name after a dot.
+OPEN, DECIDED, REWARDED, CAP = "window_open", "decided_at", "rewarded_at", "reward_cap"
+EXPORTED = (
+    *(Column(OPEN, "flag"), Column(DECIDED, "time")),
+    *(Column(REWARDED, "time"), Column(CAP, "number")),
 )
 TARGET, DAY = "target", "day"
 TIMES = ("decidedat", "date", "day", "timestamp", "time", "at")
@@ -53,6 +60,7 @@ class Request:
     target: str | None = None
     randomised: bool = False
     kind: str | None = None
+    finished: bool = False
 
 
 def read_log(path: Path, request: Request, progress: Callable[[float], object] = float) -> Log:
@@ -79,7 +87,18 @@ def read_log(path: Path, request: Request, progress: Callable[[float], object] =
         notes.append(f"Left out as no impressions, since seen is 0: {unseen:,} of the rows.")
     if empty.any() and kind != "binary":
         notes.append(f"The value is empty in {empty.sum():,} of the rows. {EMPTY_VALUES[kind]}")
-    value = np.nan_to_num(columns["value"][kept])
+    waiting = _waiting(columns, seen, kind, request.finished)
+    too_early = not (kept & ~waiting).any()
+    if not too_early:
+        kept = kept & ~waiting
+        notes += _notes_on_waiting(columns, waiting, kept) * (not request.finished)
+    value, cap = np.nan_to_num(columns["value"][kept]), columns[CAP][kept]
+    if capped := np.count_nonzero(value > cap):
+        notes.append(
+            f"As in the report, a value counts for no more than the cap of {np.nanmax(cap):,.15g}. "
+            f"That takes {np.nansum((value - cap).clip(0)):,.2f} off {capped:,} of the rows."
+        )
+        value = np.fmin(value, cap)
 
     visitor = columns["visitor"][kept]
     visitor = np.where(visitor > 0, visitor, -np.arange(len(visitor)))
@@ -96,7 +115,36 @@ def read_log(path: Path, request: Request, progress: Callable[[float], object] =
         target=_target(cells, arms[1:])[kept] if request.target else None,
         day=columns[DAY][kept],
         notes=notes,
+        too_early=too_early,
     )
+
+
+def _waiting(columns: Mapping[str, Any], seen: Flags, kind: str, finished: bool) -> Flags:
+    """The impressions whose rewards may still be on their way."""
+    waiting: Flags = seen & (columns[OPEN] == 1) & (not finished)
+    if waiting.any():
+        # A 0 that is sent at once says nothing of how long a click or an order takes.
+        rewarded = np.where(
+            (columns["value"] != 0) | (kind == "gaussian"), columns[REWARDED], np.nan
+        )
+        waiting[seen] = ~settled(
+            columns["arm"][seen], columns[DECIDED][seen], rewarded[seen], waiting[seen]
+        )
+    return waiting
+
+
+def _notes_on_waiting(columns: Mapping[str, Any], waiting: Flags, kept: Flags) -> list[str]:
+    notes = []
+    if waiting.any():
+        notes.append(
+            f"Left out as too new to have had their rewards: {waiting.sum():,} of the rows."
+        )
+    if still_open := np.count_nonzero(columns[OPEN][kept] == 1):
+        notes.append(
+            f"The reward window is still open in {still_open:,} of the rows that count. A reward "
+            "that takes longer than this log has lasted is in none of these figures."
+        )
+    return notes
 
 
 class _Cells:
@@ -107,7 +155,7 @@ class _Cells:
     ) -> None:
         size = source.seek(0, 2)
         table, self.features = _table(source, request)
-        self.found, self.is_export = table.found, "rewarded_at" in table.headings
+        self.found, self.is_export = table.found, REWARDED in table.headings
         self.stated_kind = _stated_kind(table)
         self.may_be_garbled = table.encoding_is_assumed
         places: dict[str, dict[Any, int]] = {
@@ -116,8 +164,10 @@ class _Cells:
         parts: dict[str, list[NDArray[Any]]] = defaultdict(list)
         for chunk in table:
             parts["line"].append(np.array(chunk.lines))
-            for name in NUMBERS:
+            for name in (*NUMBERS, OPEN, CAP):
                 parts[name].append(np.array(chunk[name], dtype=float))
+            for name in (DECIDED, REWARDED):
+                parts[name].append(np.array([at and at[0] for at in chunk[name]], dtype=float))
             for name in TEXTS:
                 texts = chunk[name]
                 if name == DAY:
@@ -155,6 +205,7 @@ def _table(source: IO[bytes], request: Request) -> tuple[Table, dict[str, Featur
         headings.pop("probability", None)
     if times := [heading for heading in table.headings if fold(heading) in TIMES]:
         headings[DAY] = times[0]
+    headings |= _exported(table)
     if request.target:
         headings[TARGET] = _heading(table, "--target", request.target)
     features = {}
@@ -166,10 +217,20 @@ def _table(source: IO[bytes], request: Request) -> tuple[Table, dict[str, Featur
                 f"{quoted(heading)} cannot be a feature, since it is not known before the arm is "
                 "chosen. Leave it out of --features."
             )
-    known = {column.name: column for column in COLUMNS}
+    known = {column.name: column for column in (*COLUMNS, *EXPORTED)}
     columns = [known.get(name, Column(name)) for name in headings]
     pairs = ",".join(f"{name}:{heading}" for name, heading in headings.items())
-    return Table(source, columns, replace(request.options, columns=pairs)), features
+    return Table(source, columns, replace(request.options, columns=pairs, timezone="UTC")), features
+
+
+def _exported(table: Table) -> dict[str, str]:
+    """The headings of those among EXPORTED that the file has for the values that are judged."""
+    value = table.found["value"]
+    metric = value.removeprefix("metric") if value.startswith("metric.") else ""
+    headings = {CAP: CAP + metric} if metric or value == "value" else {}
+    if OPEN in table.headings:
+        headings |= {OPEN: OPEN, DECIDED: DECIDED, REWARDED: REWARDED + metric}
+    return {name: heading for name, heading in headings.items() if heading in table.headings}
 
 
 def _heading(table: Table, option: str, *spellings: str) -> str:

@@ -103,12 +103,16 @@ class _Judge:
         self._known, self._random = ~np.isnan(probability), probability < 1 - 1e-9
         self._logged = self._estimator.logged(np.ones(len(log), dtype=bool))
         self._divisions, self.cause_for_all = divisions(log), None
-        if log.probability is None and (where := uneven(log, self._divisions)):
+        if log.too_early:
+            self.cause_for_all = causes.TOO_EARLY
+        elif log.probability is None and (where := uneven(log, self._divisions)):
             self.cause_for_all = causes.uneven_shares(where)
         elif not self._known.any():
             self.cause_for_all = causes.no_probability(len(log), len(log))
 
     def logged(self) -> Finding:
+        if self._log.too_early:
+            return Finding(cause=causes.TOO_EARLY)
         every_row = np.ones(len(self._log), dtype=bool)
         sample = Weights(self._log, every_row, 1.0 * every_row).effective_sample
         if sample < 2:

@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ...bandit.kinds.amounts import AmountKind
+from ...bandit.model import Kind
 from ...files import format_rows
 from ...files.columns import CONTEXT
 from ...files.writer import format_cell
@@ -29,8 +31,9 @@ Cells = Sequence[str]
 # No heading but `decision` and `value` means anything to an upload, so it can be sent back.
 HEADINGS = (
     *("decision", "arm", "decided_at", "seen", "value", "rewarded_at", "visitor_hash"),
-    *("probability", "group", "candidates", "reward_kind"),
+    *("probability", "group", "candidates", "reward_kind", "reward_cap", "window_open"),
 )
+FOR_METRICS = ("metric", "rewarded_at", "reward_cap")
 PART_BYTES = 1 << 20
 
 
@@ -65,13 +68,14 @@ class _Table:
     def __init__(self, service: Service, experiment: Experiment, wanted: Extent) -> None:
         self._service, self._experiment, self._wanted = service, experiment, wanted
         self._features = dict(experiment.config.features)
-        self._metrics = list(experiment.config.metrics)
+        self._metrics = experiment.measures[1:]
+        self._open_from = service.clock() - experiment.window
         self._lineups: dict[int, int] = {}
         self._served: int | None = None
         self.headings = [
             *HEADINGS,
             *(CONTEXT + name for name in self._features),
-            *(f"metric.{name}" for name in self._metrics),
+            *(f"{heading}.{each.name}" for heading in FOR_METRICS for each in self._metrics),
         ]
 
     async def columns(self, rows: list[Logged]) -> list[Cells]:
@@ -89,6 +93,8 @@ class _Table:
             _each(page.cohort, lambda cohort: "holdout" * is_held(cohort)),
             await self._candidates(list(zip(page.lineup, page.barred, strict=True))),
             [experiment.kind.name] * len(rows),
+            [_cap(experiment.kind)] * len(rows),
+            ["1" if at >= self._open_from else "0" for at in page.at],
             *await self._contexts(page.context),
             *await self._measured(rows),
         ]
@@ -136,11 +142,20 @@ class _Table:
     async def _measured(self, rows: list[Logged]) -> list[Cells]:
         if not self._metrics:
             return []
-        values = await self._service.database.read(
+        found = await self._service.database.read(
             partial(export.measured, experiment=self._experiment.id, rows=rows)
         )
         numbers = range(1, len(self._metrics) + 1)
-        return [_each([values.get((row.id, i)) for row in rows], _number) for i in numbers]
+        columns = [[found.get((row.id, i), (None, None)) for row in rows] for i in numbers]
+        return [
+            *(_each([value for value, _ in column], _number) for column in columns),
+            *(_times([at for _, at in column]) for column in columns),
+            *([_cap(each.kind)] * len(rows) for each in self._metrics),
+        ]
+
+
+def _cap(kind: Kind) -> str:
+    return _number(kind.cap) if isinstance(kind, AmountKind) else ""
 
 
 def _each(values: Sequence[T | None], write: Callable[[T], str]) -> Cells:

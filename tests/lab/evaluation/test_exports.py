@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support.api import ok
-from tests.support.evaluation import ARMS, RATES, results
+from tests.support.evaluation import ARMS, RATES, holds, results, write
 
 DEVICES = ("phone", "desktop")
 
@@ -77,3 +77,84 @@ def test_an_export_with_no_exploration_tells_only_what_was_logged(api, tmp_path)
     found = evaluated(api, tmp_path)
     assert found["logged"] and not any([found["uniform"], *found["arms"].values()])
     assert "explore" in found["cannot_tell"]["personalised"]["reason"]
+
+
+HOUR = 3600
+TRUTH = {"quick": 0.2, "slow": 0.3}
+
+
+def running(folder, hours, quick, slow, window=168, slow_share=0.5):
+    """An export of steady traffic, with each arm's mean delay in seconds."""
+    rng, rows = np.random.default_rng(1), 6000
+    decided, is_slow = np.linspace(0, hours * HOUR, rows), rng.random(rows) < slow_share
+    rewarded = decided + rng.exponential(np.where(is_slow, slow, quick))
+    came = (rng.random(rows) < np.where(is_slow, 0.3, 0.2)) & (rewarded < hours * HOUR)
+
+    def texts(seconds):
+        return np.datetime_as_string((1e6 * seconds).astype("datetime64[us]"), timezone="UTC")
+
+    columns = {
+        "arm": np.where(is_slow, "slow", "quick"),
+        "decided_at": texts(decided),
+        "value": np.where(came, "1", ""),
+        "rewarded_at": np.where(came, texts(rewarded), ""),
+        "probability": np.where(is_slow, slow_share, 1 - slow_share),
+        "window_open": 1 * (decided > (hours - window) * HOUR),
+    }
+    return write(folder, columns)
+
+
+@pytest.mark.parametrize(
+    ("traffic", "least_kept"),
+    [
+        ({"hours": 0.5, "quick": 5, "slow": 10}, 0.95),
+        ({"hours": 48, "quick": 60, "slow": 4 * HOUR}, 0.4),
+        ({"hours": 200, "quick": 60, "slow": 30 * HOUR, "window": 150}, 0.24),
+    ],
+)
+def test_rows_that_are_too_new_for_their_rewards_are_left_out(tmp_path, traffic, least_kept):
+    found = results(running(tmp_path, **traffic))
+    assert least_kept <= found["impressions"] / 6000 < 1
+    assert all(holds(found["arms"][arm], truth) for arm, truth in TRUTH.items())
+
+
+@pytest.mark.parametrize(
+    "traffic",
+    [
+        {"hours": 24, "quick": 60, "slow": 24 * HOUR},
+        {"hours": 24, "quick": 60, "slow": 24 * HOUR, "slow_share": 0.05},
+        {"hours": 0.01, "quick": HOUR / 10, "slow": HOUR / 10},
+        {"hours": 1, "quick": 1e9, "slow": 1e9},
+    ],
+)
+def test_a_log_that_is_younger_than_its_delays_gives_no_numbers(tmp_path, traffic):
+    found = results(running(tmp_path, **traffic), "--plot", tmp_path / "none.svg")
+    assert not any([found["logged"], found["uniform"], *found["arms"].values()])
+    assert "--finished" in found["cannot_tell"]["logged"]["reason"]
+
+
+@pytest.mark.both_databases
+def test_late_orders_are_awaited_and_capped_for_a_reward_and_a_metric(api, clock, tmp_path):
+    metrics = {"tips": {"kind": "revenue", "cap": 5}}
+    api.create(policy="uniform", reward={"kind": "revenue", "cap": 100}, metrics=metrics)
+    tips = "--columns", "value:metric.tips", "--kind", "revenue"
+
+    def pay(choices, *values, **fields):
+        pairs = zip(choices, values, strict=False)
+        api.reward_many([{"decision": c["decision"], "value": v, **fields} for c, v in pairs])
+
+    def logged(*options):
+        found = evaluated(api, tmp_path, *options)
+        return found["logged"] and (found["impressions"], round(found["logged"]["mean"], 6))
+
+    first = api.select_many(100)
+    pay(first, 70, *[1] * 19, metric="tips")
+    clock.skip(days=5)
+    pay(first, 20_000, *[50] * 19)
+    assert logged() is None
+    assert logged("--finished") == (100, 10.5)
+    assert logged(*tips) == (100, 0.24)
+    clock.skip(days=3)
+    api.select_many(100)
+    assert logged() == (100, 10.5)
+    assert api.total("revenue") == 1050

@@ -124,12 +124,19 @@ def test_contexts_and_metrics_have_a_column_each(api):
         "group": "",
         "candidates": "",
         "reward_kind": "binary",
+        "reward_cap": "",
+        "window_open": "1",
         "context.town": '\'=zürich, "old"',
         "context.age": "19.99",
         "metric.opened": "",
         "metric.cost": "0.30000000000000004",
+        "rewarded_at.opened": "",
+        "rewarded_at.cost": told["rewarded_at.cost"],
+        "reward_cap.opened": "",
+        "reward_cap.cost": "",
     }
-    assert list(bare.values()) == ["1", "", "", "binary", *[""] * 4]
+    assert told["rewarded_at.cost"] >= rows(api)[1]["decided_at"]
+    assert list(bare.values()) == ["1", "", "", "binary", "", "1", *[""] * 8]
     assert tally(upload(api, export(api))) == (0, 2, {})
 
 
