@@ -51,6 +51,11 @@ def _show(found: dict[str, Any], settings: dict[str, Any], top: int, by: str | N
     terminal.say(*_notes(found, len(arms) - top))
     for name, metric in settings["metrics"].items():
         print_table(*_metric_rows(name, metric, arms[:top], KINDS[metric["kind"]].words))
+    if any(_is_unlike(own) for arm in arms[:top] for own in arm["metrics"].values()):
+        terminal.say(
+            "An own average is among the visitors that the arm got, so it does not show which arm "
+            "is better. A mean is on like traffic."
+        )
     if found["features"]:
         gains = ([each["name"], mean_in_words(each["gain"], words)] for each in found["features"])
         print_table(["Feature", "Gain from choosing by it"], *gains)
@@ -83,17 +88,26 @@ def _metric_rows(
         for end in ("min", "max")
         if settings[end] is not None
     )
-    rows = [[", ".join([name, *limits]), "Impressions", "Count", "Mean", "95% interval"]]
-    for arm in arms:
-        own, figures = arm["metrics"][name], ["-", "-"]
+    heading, owns = ", ".join([name, *limits]), [arm["metrics"][name] for arm in arms]
+    differs = any(map(_is_unlike, owns))
+    rows = [[heading, "Impressions", "Count", *["Own average"] * differs, "Mean", "95% interval"]]
+    for arm, own in zip(arms, owns, strict=True):
+        average, figures = "-", ["-", "-"]
         if own["mean"] is not None:
+            average, figures = mean_in_words(own["average"], words), ["-", "not comparable"]
+        if own["comparable"]:
             mean, low, high = (
                 mean_in_words(x, words, own["mean"]) for x in (own["mean"], *own["interval"])
             )
             figures = [mean, f"{low} to {high}"]
         counts = (f"{own[count]:,}" for count in ("impressions", words.hits_field))
-        rows.append([arm["name"], *counts, *figures])
+        rows.append([arm["name"], *counts, *[average] * differs, *figures])
     return rows
+
+
+def _is_unlike(own: dict[str, Any]) -> bool:
+    """Whether an arm's average for a metric would mislead beside the others'."""
+    return own["mean"] is not None and (own["adjusted"] or not own["comparable"])
 
 
 def _standing(found: dict[str, Any], settings: dict[str, Any]) -> list[str]:

@@ -231,6 +231,22 @@ def test_report_tells_of_the_lift_the_guardrails_and_the_ending(highdraw, server
     assert "new was the provisional winner on" in highdraw("report", name).output
 
 
+def test_report_sets_own_averages_apart_where_arms_had_unlike_visitors(highdraw, server, name):
+    api = server.api
+    api.create(name, ["a", "b", "c"], metrics={"open": {}}, policy="uniform", seed=1)
+    change(api, "c", name, state="paused")
+    click(api, api.select_many(200, name)[::2], metric="open")
+    change(api, "c", name, state="active")
+    click(api, api.select_many(100, name, eligible=["b", "c"]), metric="open")
+    headings, _, *rows, note = highdraw("report", name).output.split("\n\n")[2].split("\n", 5)
+    cells = {row[0]: row[3:] for row in map(str.split, rows)}
+    b = api.report(name)["arms"][1]["metrics"]["open"]
+    assert headings.split()[3:6] == ["Own", "average", "Mean"]
+    assert cells["b"][:2] == [f"{b['average']:.2%}", f"{b['mean']:.2%}"]
+    assert cells["c"] == ["100.00%", "-", "not", "comparable"]
+    assert note.startswith("An own average is among the visitors that the arm got")
+
+
 def test_report_ranks_features_and_splits_by_one(highdraw, server, create, name):
     declared = {"plan": "category", "device": "category"}
     create(["a", "b"], features=declared, policy="uniform", seed=1)

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import TINY, Flags, Floats, Ints, ratio
+from ..arrays import TINY, Counts, Flags, Floats, Ints, ratio
 from ..comparisons import MATTERS, timing_misleads
 from ..context.summary import Estimates
 from ..estimation.fit import Fit, fit_periods
 from ..estimation.suspected_change import allow_for_change
-from ..model import Belief
+from ..model import Belief, Kind
 from ..periods import Evidence
 from ..shapes import Shape
 from .chances import chances_of_best
@@ -193,10 +193,7 @@ def summarise(
         shape, standing.mean, competing if standing.leader is not None else live
     )
     prob_best = _allow_for_untried(prob_best, standing, live, known)
-    low, high = shape.quantile(0.025), shape.quantile(0.975)
-    if least := model.kind.least_interval(evidence.counts):
-        scale = np.maximum(ratio(standing.mean, beliefs.lifetime.mean), TINY)  # 1 unless adjusted
-        low, high = np.minimum(low, scale * least[0]), np.maximum(high, scale * least[1])
+    low, high = intervals(model.kind, evidence.counts, shape, standing.mean, beliefs.lifetime)
     return Summary(
         **vars(standing),
         low=low,
@@ -205,6 +202,17 @@ def summarise(
         expected_loss=expected_loss,
         shape=shape,
     )
+
+
+def intervals(
+    kind: Kind, counts: Counts, shape: Shape, mean: Floats, lifetime: Belief
+) -> tuple[Floats, Floats]:
+    """The 95% intervals of beliefs that have this `shape` and `mean`."""
+    low, high = shape.quantile(0.025), shape.quantile(0.975)
+    if least := kind.least_interval(counts):
+        scale = np.maximum(ratio(mean, lifetime.mean), TINY)  # 1 unless adjusted
+        low, high = np.minimum(low, scale * least[0]), np.maximum(high, scale * least[1])
+    return low, high
 
 
 def _allow_for_untried(prob_best: Floats, standing: Standing, live: Flags, known: Flags) -> Floats:

@@ -28,15 +28,15 @@ class Targeting:
             return False
         was, own = self.needs_model, row.totals.impressions
         for arms, count in ((self._targeted_arms, row.targeted), (self._forced_arms, row.forced)):
-            (arms.add if _matters(count, own) else arms.discard)(row.arm)
+            (arms.add if matters(count, own) else arms.discard)(row.arm)
         if forced := min(row.forced, own):  # some may not have been seen
             self._all_forced += forced - self._forced.get(row.arm, 0)
             self._forced[row.arm] = forced
         if self._forced:
             total = float(impressions.sum())
-            self.dictated = not _matters(total - self._all_forced, total)
+            self.dictated = not matters(total - self._all_forced, total)
         return was != self.needs_model
 
 
-def _matters(decisions: float, impressions: float) -> bool:
+def matters(decisions: float, impressions: float) -> bool:
     return (NEGLIGIBLE * decisions) ** 2 > impressions

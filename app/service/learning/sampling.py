@@ -1,12 +1,13 @@
 """Gathering the bounded sample of an experiment's log that its contextual model is fitted to."""
 
 import asyncio
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 
 import numpy as np
 from sqlalchemy import Table
 
-from ...bandit.arrays import Floats, Ints
+from ...bandit.arrays import Counts, Floats, Ints
 from ...bandit.context.sample import MOST_ROWS, CandidateSet, Sample, Window
 from ...bandit.tracking.stretches import TimeRanges, touching
 from ...clock import NEVER
@@ -21,6 +22,7 @@ from ...store.queries.samples import (
     read_page,
 )
 from ..experiments.state import Experiment
+from ..experiments.targeting import matters
 
 BUSIEST_ARMS = 64  # only for these does the fit ask whether a request allowed them
 
@@ -29,10 +31,42 @@ async def read_sample(
     database: Database, experiment: Experiment, arms: int, made_before: int, as_of: int
 ) -> Sample:
     """Of the decisions made before one time, with the rewards that had come by another."""
-    kind, counts = experiment.kind, experiment.counts
+    wanted, left = _plan(experiment, 0, experiment.counts, as_of)
+    pages, since = await _read_pages(database, experiment, wanted, left, made_before)
+    pages.append(
+        await database.read(partial(read_observed, wanted=wanted, first=since, before=made_before))
+    )
+    dictated = experiment.targeting.dictated
+    return await asyncio.to_thread(_joined, pages, arms, dictated, experiment.left_out)
+
+
+async def read_metric_sample(
+    database: Database, experiment: Experiment, metric: int, counts: Counts
+) -> Sample:
+    """A metric's values, for the requests that allowed every arm.
+
+    Carrying a gap over to the other requests is enough to rank arms, but it would give a cheap arm
+    a confident, wrong cost for requests that it never takes.
+    """
+    wanted, left = _plan(experiment, metric, counts, NEVER)
+    pages, _ = await _read_pages(database, experiment, wanted, left, NEVER)
+    if not experiment.targeting.dictated:
+        pages = await asyncio.to_thread(_unnarrowed, pages, experiment.config.sticky)
+    return await asyncio.to_thread(_joined, pages, len(counts.hits), True, experiment.left_out)
+
+
+def _plan(experiment: Experiment, metric: int, counts: Counts, as_of: int) -> tuple[Wanted, int]:
+    """What to read, and from how many decisions."""
+    kind = experiment.measures[metric].kind
     trials = kind.trials(counts.impressions, counts.hits)
-    left, share = Window.of(counts.impressions.sum(), counts.hits.sum(), trials.sum())
-    wanted = Wanted(experiment.id, kind, experiment.layouts, share, as_of)
+    decisions, share = Window.of(counts.impressions.sum(), counts.hits.sum(), trials.sum())
+    return Wanted(experiment.id, kind, experiment.layouts, share, as_of, metric), decisions
+
+
+async def _read_pages(
+    database: Database, experiment: Experiment, wanted: Wanted, left: int, made_before: int
+) -> tuple[list[Page], int]:
+    """Also the time that they reach back to, or 0 if that is the whole log."""
     pages, room, length = list[Page](), 1.2 * MOST_ROWS, PAGE
     left_out = experiment.left_out
 
@@ -40,7 +74,7 @@ async def read_sample(
         find = partial(first_id_from, table=table, experiment=experiment.id, time=time)
         return await database.read(find)
 
-    for table in SOURCES:
+    for table in SOURCES[:1] if wanted.metric else SOURCES:  # pruning keeps no metric
         before: int | None = NEVER
         if made_before < NEVER:
             before = await first_id(table, made_before)
@@ -55,14 +89,29 @@ async def read_sample(
             room -= len(page.at) - wasted
             length = min(int(PAGE * length / (len(page.arm) + 1)), 4 * PAGE) + 1
     whole_log = left > 0 and room > 0
-    since = 0 if whole_log else min(int(page.at.min(initial=NEVER)) for page in pages)
-    pages.append(
-        await database.read(partial(read_observed, wanted=wanted, first=since, before=made_before))
-    )
-    return await asyncio.to_thread(_joined, pages, arms, experiment.targeting.dictated, left_out)
+    return pages, 0 if whole_log else min(int(page.at.min(initial=NEVER)) for page in pages)
 
 
-def _joined(pages: list[Page], arms: int, dictated: bool, left_out: TimeRanges) -> Sample:
+def _unnarrowed(pages: list[Page], sticky: bool) -> list[Page]:
+    """Takes the weight from the rows whose request ruled out an arm, or may have.
+
+    The log does not say whether a request would have ruled out an arm that was not live.
+    """
+    narrowed = sum(page.weight @ np.fromiter(map(bool, page.barred), bool) for page in pages)
+    ruled_out = 0
+    if matters(narrowed, sum(page.weight.sum() for page in pages)):
+        ruled_out = reduce(or_, (bits for page in pages for bits in page.barred))
+
+    def weight(page: Page) -> Floats:
+        if sticky and ruled_out:  # any visitor may have been moved since, and so been cut short
+            return 0 * page.weight
+        rows = zip(page.barred, page.live, strict=True)
+        return page.weight * [not (barred or ruled_out & ~live) for barred, live in rows]
+
+    return [page._replace(weight=weight(page)) for page in pages]
+
+
+def _joined(pages: list[Page], arms: int, all_alike: bool, left_out: TimeRanges) -> Sample:
     def whole(field: str) -> Floats | Ints:
         return np.concatenate([getattr(page, field) for page in pages])
 
@@ -78,7 +127,7 @@ def _joined(pages: list[Page], arms: int, dictated: bool, left_out: TimeRanges) 
     barred = [bits for page in pages for bits in page.barred]
     sets = (
         _candidate_sets(barred, np.bincount(arm, minlength=arms)[:arms])
-        if any(barred) and not dictated
+        if any(barred) and not all_alike
         else (None, {})
     )
     sample = Sample(arm, whole("outcome").astype(float), weight, position, features, *sets)

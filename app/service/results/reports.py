@@ -30,7 +30,7 @@ from ..schemas.errors import invalid
 from .findings import Findings, Tracked
 from .lift import current_lift, lift_over_time
 from .matched import read_matched
-from .metrics import metric_views
+from .metrics import Metrics
 from .segments import FeatureGain, Segments, SegmentView, gains, segment_views
 from .views import Beside, HistoryView, Report, period_views, report_view
 
@@ -75,6 +75,7 @@ class Reports:
     ) -> None:
         self._database, self._period_cache = database, period_cache
         self._review, self._trainer, self._clock = review, trainer, clock
+        self.metrics = Metrics(database, clock)
         # More threads would only crowd out the event loop, and each would hold its own arrays.
         self._one_at_a_time, self._one_view_at_a_time = asyncio.Lock(), asyncio.Lock()
         self._latest: _Latest | None = None
@@ -162,9 +163,10 @@ class Reports:
     async def view(
         self, experiment: Experiment, findings: Findings, unrecorded: dict[str, int]
     ) -> Report:
+        # Outside the lock, so that other reports do not wait while a metric is fitted.
+        metrics = await self.metrics.views(experiment, findings.tracked.arms)
         async with self._one_view_at_a_time:
             lift = await current_lift(self._database, experiment, self._clock())
-            metrics = await metric_views(self._database, experiment, findings.tracked.arms)
             beside = Beside(lift, metrics)
             return await asyncio.to_thread(report_view, experiment, findings, beside, unrecorded)
 

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import (
     BigInteger,
+    ColumnElement,
+    FromClause,
     Select,
     Subquery,
     Table,
@@ -26,8 +28,10 @@ from ...bandit.model import Kind
 from ..contexts import Layout, unpack_barred, unpack_contexts
 from ..engine.session import Session
 from ..engine.statements import exact, hexadecimal, lookup, scalars
-from ..tables import decisions, observations, retained
+from ..tables import decisions, measurements, observations, retained
 from .decisions import earned, find_decisions, find_returns
+from .lineups import find_lineup
+from .metrics import find_measurements
 
 PAGE = 5000  # rows that are decoded at once, while the event loop waits for the GIL
 # The share of misses is drawn by id, in steps that keep pace with no cycle in the traffic.
@@ -40,6 +44,7 @@ class Wanted(NamedTuple):
     layouts: Sequence[Layout]
     share_of_misses: float
     as_of: int  # rewards that came later are left out
+    metric: int = 0  # or else the reward
 
 
 class Page(NamedTuple):
@@ -49,24 +54,34 @@ class Page(NamedTuple):
     weight: Floats
     features: dict[str, NDArray[Any]]
     barred: list[int]
+    live: Sequence[int] = ()  # a bit for each arm that could be served; read only for a metric
 
 
-def _rows(table: Table, given: Subquery) -> Select[*tuple[Any, ...]]:
-    experiment, first, before, tickets, zeros, as_of = scalars(given)
+def _rows(table: Table, of_metric: bool, given: Subquery) -> Select[*tuple[Any, ...]]:
+    experiment, first, before, tickets, zeros, as_of, metric = scalars(given)
     c, value, returned = table.c, table.c.value, literal(0)
     conditions = [c.experiment == experiment, c.id >= first, c.id < before]
+
+    def value_of(rows: FromClause) -> ColumnElement[Any]:
+        if not of_metric:
+            return rows.c.value
+        m = measurements.c
+        own = m.experiment == rows.c.experiment, m.decision == rows.c.id, m.metric == metric
+        return select(m.value).where(*own).scalar_subquery()
+
     if table is decisions:
         later = decisions.alias()
         own = and_(later.c.experiment == c.experiment, later.c.first == c.id)
-        has_earned = select(later.c.id).where(own, later.c.value.is_not(None)).exists()
+        has_earned = select(later.c.id).where(own, value_of(later).is_not(None)).exists()
         returned = case((and_(c.visitor.is_not(None), has_earned), 1), else_=0)  # type: ignore[assignment]
-        value = case((c.rewarded_at <= as_of, c.value))  # type: ignore[assignment]
-        conditions.append(c.seen)
+        value = value_of(table) if of_metric else case((c.rewarded_at <= as_of, c.value))  # type: ignore[assignment]
+        conditions += [c.seen, c.metrics >= metric] if of_metric else [c.seen]
     is_hit = or_(value != 0, and_(zeros == 1, value.is_not(None)))
     drawn = c.id % _TICKETS * _STEP % _TICKETS < tickets
     blobs = (hexadecimal(c[name]).label(name) for name in ("context", "barred"))
     wanted = c.id, c.at, c.arm, exact(value).label("value"), returned.label("returned"), *blobs
-    return select(*wanted).where(*conditions, or_(drawn, is_hit, returned == 1))
+    lineup = [c.lineup] if of_metric else []
+    return select(*wanted, *lineup).where(*conditions, or_(drawn, is_hit, returned == 1))
 
 
 def _observed(given: Subquery) -> Select[*tuple[Any, ...]]:
@@ -88,8 +103,10 @@ def _given(*names: str) -> list[Any]:
 
 SOURCES = (decisions, retained)
 _ROWS = {
-    table: lookup(_given("tickets", "zeros", "as_of"), partial(_rows, table), pack=True)
-    for table in SOURCES
+    source: lookup(
+        _given("tickets", "zeros", "as_of", "metric"), partial(_rows, *source), pack=True
+    )
+    for source in ((decisions, False), (retained, False), (decisions, True))
 }
 _OBSERVED = lookup(_given(), _observed, pack=True)
 
@@ -117,8 +134,9 @@ def read_page(
     zero_is_hit = kind.counted(0.0) is not None  # and so a decision with no reward is no miss
     tickets = 0 if zero_is_hit else int(np.ceil(wanted.share_of_misses * _TICKETS))
     bounds = experiment, first or 0, before, tickets, int(zero_is_hit), wanted.as_of
-    rows = session.fetch_packed(_ROWS[table], [bounds])
-    ids, at, arm, values, returned, contexts, barred = zip(*rows, strict=True) if rows else [()] * 7
+    rows = session.fetch_packed(_ROWS[table, wanted.metric > 0], [(*bounds, wanted.metric)])
+    columns = zip(*rows, strict=True) if rows else [()] * 7
+    ids, at, arm, values, returned, contexts, barred, *more = columns
     counted = [None if value is None else float(value) for value in values]
     if table is decisions:
         counted = [value and kind.counted(value) for value in counted]
@@ -130,7 +148,10 @@ def read_page(
     features, times = unpack_contexts(wanted.layouts, contexts), np.array([at, arm], dtype=np.int64)
     decoded = {text: unpack_barred(text) for text in set(barred)}
     sets = [decoded[text] for text in barred]
-    return Page(times[0], times[1], np.nan_to_num(outcome), weight, features, sets), first
+    lineups = more[0] if more else ()
+    live_in = {id: find_lineup(session, experiment, id) for id in set(lineups)}
+    live = [live_in[id] for id in lineups]
+    return Page(times[0], times[1], np.nan_to_num(outcome), weight, features, sets, live), first
 
 
 def _add_returns(
@@ -143,8 +164,15 @@ def _add_returns(
     """A sticky visitor's first decision stands for all that they have earned."""
     rows = {(wanted.experiment, ids[row]): row for row in np.flatnonzero(returned).tolist()}
     returns = find_returns(session, rows)
-    for ref, first in find_decisions(session, rows).items():
-        known = (each for each in (first, *returns[ref]) if (each.rewarded_at or 0) <= wanted.as_of)
+    visits = {ref: [first, *returns[ref]] for ref, first in find_decisions(session, rows).items()}
+    refs = ((each.experiment, each.id) for own in visits.values() for each in own)
+    measured = find_measurements(session, refs) if wanted.metric else {}
+    for ref, own in visits.items():
+        holders = (
+            measured.get((each.experiment, each.id, wanted.metric)) if wanted.metric else each
+            for each in own
+        )
+        known = (each for each in holders if each and (each.rewarded_at or 0) <= wanted.as_of)
         counted[rows[ref]] = earned(wanted.kind, known)
 
 

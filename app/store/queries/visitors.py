@@ -1,9 +1,9 @@
-"""Who an arm's latest impressions were for, and what each had for a metric."""
+"""How far an experiment's visitors return, which bears on what its metrics show."""
 
 from typing import Any
 
 import numpy as np
-from sqlalchemy import BigInteger, Select, Subquery, and_, column, func, select
+from sqlalchemy import BigInteger, Select, Subquery, and_, column, exists, func, or_, select
 
 from ...bandit.analysis.limits import Trials
 from ...bandit.model import Kind
@@ -11,11 +11,12 @@ from ...bandit.tracking.stretches import TimeRanges, touching
 from ...clock import NEVER
 from ..engine.session import Session
 from ..engine.statements import lookup, scalars
-from ..tables import decisions, measurements
+from ..tables import archived, decisions, measurements
 from .samples import first_id_from
 
 MOST_IMPRESSIONS = 50_000
 MOST_DECISIONS = 1_000_000  # that are searched for them
+FIRST_DECISIONS = 500  # whose visitors have had the longest to return
 
 
 def _latest(given: Subquery) -> Select[*tuple[Any, ...]]:
@@ -35,6 +36,7 @@ _LATEST = lookup(_GIVEN, _latest, pack=True)
 def read_trials(
     session: Session, experiment: int, metric: int, kind: Kind, arm: int, without: TimeRanges
 ) -> Trials:
+    """Who an arm's latest impressions were for, and what each had for a metric."""
     until = min((start for start, end in without if end == NEVER), default=NEVER)
     before, id = first_id_from(session, decisions, experiment, until), decisions.c.id
     earlier = select(id).filter_by(experiment=experiment).where(id < before).order_by(id.desc())
@@ -45,3 +47,15 @@ def read_trials(
     is_trial = kind.trials(np.ones(len(rows)), 1.0 - np.isnan(values)) > 0
     kept = is_trial & ~touching(periods, periods, without)
     return Trials(visitors[kept], np.nan_to_num(values[kept]))
+
+
+def visitors_return(session: Session, experiment: int) -> bool:
+    """Whether any of the first sticky visitors has come back, or may have and was then pruned."""
+    d = decisions.c
+    first = select(d.id, d.visitor, d.renewed_at).filter_by(experiment=experiment).order_by(d.id)
+    early = first.limit(FIRST_DECISIONS).subquery().c
+    again = select(d.id).where(d.experiment == experiment, d.visitor == early.visitor)
+    came_again = again.where(d.id != early.id).limit(1).scalar_subquery().is_not(None)
+    returned = select(early.id).where(or_(early.renewed_at.is_not(None), came_again)).exists()
+    pruned = exists().where(archived.c.experiment == experiment)
+    return bool(session.execute(select(or_(pruned, returned))).scalar())

@@ -16,11 +16,15 @@ class MetricColumn(NamedTuple):
 
     @property
     def adjusted(self) -> bool:
-        return self.arms[0]["adjusted"]
+        return any(arm["adjusted"] for arm in self.arms)
 
-    def is_past(self, mean: float) -> bool:
-        return (self.min is not None and mean < self.min) or (
-            self.max is not None and mean > self.max
+    @property
+    def comparable(self) -> bool:
+        return all(arm["comparable"] or arm["mean"] is None for arm in self.arms)
+
+    def is_past(self, average: float) -> bool:
+        return (self.min is not None and average < self.min) or (
+            self.max is not None and average > self.max
         )
 
 
@@ -29,8 +33,10 @@ def metric_columns(
 ) -> list[MetricColumn]:
     columns = []
     for metric, (name, arms) in zip(experiment.measures[1:], views.items(), strict=False):
-        ranges = (arm["interval"] for arm in arms if arm["interval"])
-        narrowest = min((high - low for low, high in ranges), default=0)
+        widths = [arm["interval"][1] - arm["interval"][0] for arm in arms if arm["interval"]]
+        # With no interval to go by, an average gets two or three digits.
+        widths = widths or [abs(arm["average"]) / 10 for arm in arms if arm["average"]]
+        narrowest = min(widths, default=0)
         measure = MeanFormat.telling_apart(metric.kind, narrowest / 4)
         columns.append(MetricColumn(name, measure, metric.min, metric.max, arms))
     return columns

@@ -6,7 +6,6 @@ from fastapi import Response
 
 from ...service.experiments import editing
 from ...service.experiments.state import Experiment
-from ...service.results.metrics import metric_views
 from ...service.schemas.errors import NotKnownHere
 from ...service.schemas.specs import ArmPatch, ArmSpec
 from ...store.rows import Arm
@@ -54,7 +53,7 @@ async def arm_page(visit: Visit) -> Response:
         arm=arm,
         address=_page(experiment, arm),
         readout=await results.readout_of(visit, experiment),
-        metrics=metric_columns(experiment, await metric_views(visit.service.database, experiment)),
+        metrics=metric_columns(experiment, await visit.service.reports.metrics.views(experiment)),
         saved=entries.arm_as_typed(arm),
         preview=Preview.of(arm.payload),
         image_wanted=image_wanted,

@@ -10,7 +10,6 @@ from ...service.experiments.state import Experiment
 from ...service.results import details
 from ...service.results.findings import Findings
 from ...service.results.lift import lift_over_time
-from ...service.results.metrics import metric_views
 from ..display import tastes
 from ..display.charts import chart_data, colours
 from ..display.creatives import searchable
@@ -51,7 +50,7 @@ async def results(visit: Visit) -> Response:
         unrecorded=await visit.service.unrecorded.read(experiment.id),
         excess=await details.above_the_cap(visit.service, experiment),
         lift=lift,
-        metrics=metric_columns(experiment, await metric_views(database, experiment)),
+        metrics=metric_columns(experiment, await visit.service.reports.metrics.views(experiment)),
         **figures,
         **await _tastes(visit, experiment, findings, readout),
     )
