@@ -58,6 +58,7 @@ class _Entry(NamedTuple):
 
 class _Latest(NamedTuple):
     experiment: int
+    model: ContextModel | None
     begun: float
     findings: Findings
     finality: Finality
@@ -83,7 +84,7 @@ class Reports:
         self._settled: LRUCache[object, Estimates | None] = LRUCache(100)
 
     async def findings(self, experiment: Experiment) -> Findings:
-        _, _, findings, finality, served_until = await self._current(experiment)
+        *_, findings, finality, served_until = await self._current(experiment)
         arms, evidence, summary = findings.tracked
         if not summary.modelled or summary.winner is None:
             return findings
@@ -109,7 +110,9 @@ class Reports:
             model = await self._trainer.current(experiment)
         async with self._one_at_a_time:
             latest = self._latest
-            if not (latest and latest.experiment == experiment.id and latest.begun > asked):
+            # Findings that were begun later may still rest on a model that was fetched earlier.
+            same = latest and latest.experiment == experiment.id and latest.model is model
+            if not (latest and same and latest.begun > asked):
                 latest = self._latest = await self._find(experiment, model)
         return latest
 
@@ -158,7 +161,7 @@ class Reports:
         tracked = Tracked(arms, evidence, entry.summary)
         features, predictions = entry.predicted.features, entry.predicted.predictions
         findings = Findings(tracked, everything.periods, *whole, features, predictions)
-        return _Latest(experiment.id, begun, findings, finality, served_until)
+        return _Latest(experiment.id, model, begun, findings, finality, served_until)
 
     async def view(
         self, experiment: Experiment, findings: Findings, unrecorded: dict[str, int]

@@ -1,13 +1,16 @@
 """The model stays right through all that happens to the log, and what is stored stays bounded."""
 
+import asyncio
 import gc
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 from highdraw.service.experiments import features
 from highdraw.service.experiments.state import Experiment
+from highdraw.service.learning.trainer import Trainer
 from highdraw.store.queries import labels
 from tests.support.api import eventually, ok
 from tests.support.audiences import (
@@ -85,6 +88,30 @@ def test_a_correction_that_leaves_the_totals_alone_reaches_the_model(api, clock)
     assert leaders(api) == FAVOURITES
     send_values(api, choices, [0, 1, 1, 0] * 100, replace=True, at=clock.text())
     assert leaders(api) == SWAPPED
+
+
+@pytest.mark.usefixtures("repeatable")
+def test_a_report_does_not_take_the_older_model_of_one_that_it_overlaps(api, monkeypatch):
+    api.create(features=FEATURES, policy="uniform", seed=1)
+    choices, suited = visit(api, 400, np.random.default_rng(1))
+    models, both_have_one = [], asyncio.Event()
+
+    async def current(self, experiment, current=Trainer.current):
+        models.append(model := await current(self, experiment))
+        if len(models) == 1:
+            await both_have_one.wait()
+        else:
+            both_have_one.set()
+            await asyncio.sleep(0)  # so that the earlier report goes on first
+        return model
+
+    monkeypatch.setattr(Trainer, "current", current)
+    with ThreadPoolExecutor() as pool:
+        earlier = pool.submit(api.report)
+        eventually(lambda: models)
+        send_values(api, choices, suited)
+        assert leaders(api) == FAVOURITES
+        earlier.result()
 
 
 @pytest.mark.both_databases
