@@ -26,6 +26,7 @@ PARTS = {
         serving.arms,
         serving.browsers,
         bulk.batches,
+        bulk.heavy,
         bulk.files,
         bulk.orders,
         postgres.postgres,

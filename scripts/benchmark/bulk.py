@@ -1,11 +1,14 @@
 """Batches, uploads and exports, and how selects fare meanwhile."""
 
+import json
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from functools import partial
 from random import Random
+from statistics import median
 from time import perf_counter
+from typing import Any
 from uuid import uuid4
 
 from .harness import Bench, Load, Target, show
@@ -93,6 +96,38 @@ def _worst_p99(bench: Bench, target: Target, job: Callable[[], Load]) -> float:
             p99s.append(bench.selects(target)().p99)
         running.result()
     return max(p99s) * 1e3
+
+
+def _heavy_requests(target: Target, shape: str, name: str) -> list[dict[str, Any]]:
+    """A new experiment, and the most requests that a batch may have, in about 15 MB."""
+    if shape == "exclude":
+        arms = [str(i).ljust(145, "-") for i in range(10)]
+        target.client.call("POST", "/experiments", json={"name": name, "arms": arms})
+        return [{"experiment": name, "exclude": arms[:i] + arms[i + 1 :]} for i in range(10)] * 1000
+    target.create(name, features={f"f{i}": "category" for i in range(8)})
+    contexts = ({f"f{i}": str(n % (3 + i)) * 170 for i in range(8)} for n in range(10_000))
+    return [{"experiment": name, "visitor": f"v{n}", "context": c} for n, c in enumerate(contexts)]
+
+
+def _send_thrice(target: Target, body: bytes) -> Load:
+    started = perf_counter()
+    for _ in range(3):
+        with target.client.stream("POST", "/select/batch", content=body) as response:
+            response.read()
+    return Load(3, perf_counter() - started)
+
+
+def heavy(bench: Bench) -> None:
+    target = bench.highdraw()
+    target.create("ads")
+    target.warm("ads")
+    for shape in ("exclude", "context"):
+        p99s = []
+        for i in range(bench.rounds):
+            body = json.dumps({"requests": _heavy_requests(target, shape, f"{shape}-{i}")}).encode()
+            p99s.append(_worst_p99(bench, target, partial(_send_thrice, target, body)))
+        spread = f"from {min(p99s):.0f} to {max(p99s):.0f}"
+        show(f"15 MB of {shape}: select's p99, at worst", f"{median(p99s):.0f} ms", spread)
 
 
 def _shuffled_orders(

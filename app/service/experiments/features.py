@@ -1,6 +1,7 @@
 """Checking a visitor's context against an experiment's features, and turning it into numbers."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from hashlib import blake2s
 from typing import Any, NamedTuple
 from zlib import crc32
@@ -34,11 +35,8 @@ class StoredLabels(dict[tuple[str, str | int], int]):
     def note(self, stored: Sequence[NewLabel]) -> None:
         if len(self) > MOST_REMEMBERED:
             self.clear()
-        self.update(
-            (spelling, hash)
-            for spelling, (_, hash, _) in stored
-            if len(str(spelling[1])) <= LONGEST_TEXT
-        )
+        for spelling, (_, hash, _) in stored:
+            self[spelling] = hash
 
 
 class Encoder:
@@ -83,10 +81,11 @@ class Encoder:
                 elif type(value) in _REMEMBERED and (hash := stored.get((salt, value))):
                     values[slot] = hashes[field] = hash
                 elif text := _text(name, value):
-                    spelling = salt, value if type(value) in _REMEMBERED else text
-                    values[slot] = hashes[field] = hash = crc32((salt + text).encode()) or 1
-                    if spelling not in stored:
-                        new_labels.append(NewLabel(spelling, (self._experiment, hash, text)))
+                    as_sent = type(value) in _REMEMBERED and len(str(value)) <= LONGEST_TEXT
+                    new = _label(self._experiment, salt, value if as_sent else text, text)
+                    values[slot] = hashes[field] = new.label[1]
+                    if new.spelling not in stored:
+                        new_labels.append(new)
                 else:
                     continue
                 known = True
@@ -108,6 +107,11 @@ class Encoder:
             f"context: {quoted(name)} is not among the experiment's features ({declared}). Add it "
             "to features, or leave it out.",
         )
+
+
+@lru_cache(4096)  # so that a batch which repeats a new value holds it once
+def _label(experiment: int, salt: str, sent: str | int, text: str) -> NewLabel:
+    return NewLabel((salt, sent), (experiment, crc32((salt + text).encode()) or 1, text))
 
 
 def _number(name: str, value: Any) -> tuple[float, bytes]:

@@ -33,7 +33,9 @@ from .draw import (
 from .holdout import split
 from .unrecorded import Reason
 
-TURN_SECONDS = 0.005  # how long a batch keeps the event loop at a time
+# How long a batch keeps the event loop at a time. A single select takes about ten turns of the
+# loop, and waits this long in each. A short batch is done in its first turn.
+FIRST_TURN_SECONDS, TURN_SECONDS = 0.005, 0.0005
 
 
 class NeedsFit(Exception):
@@ -180,7 +182,7 @@ class Picked(NamedTuple):
 
 async def pick_each(service: Service, items: list[Any]) -> list[Picked | Problem]:
     outcomes: list[Picked | Problem] = []
-    lookup, turn_ends = Lookup(service.writer), monotonic() + TURN_SECONDS
+    lookup, turn_ends = Lookup(service.writer), monotonic() + FIRST_TURN_SECONDS
     for item in items:
         try:
             call, slots = read_item(item)
