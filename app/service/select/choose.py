@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -176,21 +176,29 @@ def read_item(item: Any) -> tuple[SelectCall, int | None]:
 
 
 class Picked(NamedTuple):
-    call: SelectCall
     picks: list[Pick]
+    is_slate: bool
+    previous_visitor: str | None
+
+    @classmethod
+    def of(cls, call: SelectCall, picks: list[Pick]) -> Self:
+        previous = None if call.previous_visitor == call.visitor else call.previous_visitor
+        return cls(picks, type(call) is SlateCall, previous)
 
 
 async def pick_each(service: Service, items: list[Any]) -> list[Picked | Problem]:
+    """Empties `items` as it goes, since freeing them all at the end would hold the loop."""
     outcomes: list[Picked | Problem] = []
     lookup, turn_ends = Lookup(service.writer), monotonic() + FIRST_TURN_SECONDS
-    for item in items:
+    items.reverse()
+    while items:
         try:
-            call, slots = read_item(item)
+            call, slots = read_item(items.pop())
             try:
                 picks = pick_now(service, call, slots, None)
             except (NotKnownHere, NeedsFit):
                 picks = await pick_when_ready(service, call, slots, None, lookup)
-            outcomes.append(Picked(call, picks))
+            outcomes.append(Picked.of(call, picks))
         except Problem as problem:
             outcomes.append(problem.with_traceback(None))
         if monotonic() > turn_ends:

@@ -20,7 +20,7 @@ from ..experiments.state import Experiment
 from ..runtime.lookup import Lookup
 from ..runtime.service import Service
 from ..runtime.yielding import yield_to_others
-from ..schemas.calls import SelectCall, SlateCall
+from ..schemas.calls import SelectCall
 from ..schemas.errors import NotKnownHere, Problem, ProblemDocument, unknown_experiment
 from .choose import NeedsFit, Picked, pick_each, pick_now, pick_when_ready, slots_in
 from .departures import Served
@@ -76,7 +76,7 @@ async def select_arms(
         if slots and slots > keyless.MOST_SLOTS:
             _check_size(picks)
         if call.previous_visitor is not None:
-            await _link(service, [Picked(call, picks)], give_up_at)
+            await _link(service, [Picked.of(call, picks)], give_up_at)
         if first.unrecorded:
             return await _serve_unrecorded(service, picks, first.unrecorded, give_up_at)
         patient = first.arm == UNDRAWN
@@ -151,8 +151,8 @@ async def select_many(service: Service, items: list[Any]) -> list[Choice | Slate
             elif result := next(results):
                 choices.append(_recorded(service, pick.experiment, result))
         if not choices:
-            return {"error": unknown_experiment(outcome.call.experiment).document()}
-        return {"choices": choices} if type(outcome.call) is SlateCall else choices[0]
+            return {"error": unknown_experiment(outcome.picks[0].experiment.name).document()}
+        return {"choices": choices} if outcome.is_slate else choices[0]
 
     answers = list(map(answer, outcomes[:ANSWERS_AT_ONCE]))
     for first in range(ANSWERS_AT_ONCE, len(outcomes), ANSWERS_AT_ONCE):
@@ -164,10 +164,10 @@ async def select_many(service: Service, items: list[Any]) -> list[Choice | Slate
 async def _link(service: Service, picked: Iterable[Picked], give_up_at: float | None) -> None:
     """In a write of its own, ahead of the decisions, which then need only follow the aliases."""
     links = []
-    for call, picks in picked:
-        if call.previous_visitor is not None and call.previous_visitor != call.visitor:
+    for picks, _, previous_visitor in picked:
+        if previous_visitor is not None:
             experiment, visitor = picks[0].experiment, picks[0].visitor or 0
-            previous = service.signer.visitor(experiment.id, call.previous_visitor)
+            previous = service.signer.visitor(experiment.id, previous_visitor)
             links.append(Link(experiment.id, visitor, previous, experiment.ended))
     if links:
         await service.writer.submit(link_visitors, links, give_up_at=give_up_at)
