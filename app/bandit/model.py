@@ -157,8 +157,9 @@ class Kind(ABC):
     def takes_several(self, sticky: bool) -> bool:
         """Whether one decision can have several rewards, told apart by their ids."""
 
+    @staticmethod
     @abstractmethod
-    def combined(self, values: Sequence[float], weights: Sequence[int]) -> float:
+    def combined(values: Sequence[float], weights: Sequence[int]) -> float:
         """Several rewards of one decision or one visitor, as one.
 
         A value that was itself combined has the number of its rewards as its weight.

@@ -71,7 +71,8 @@ def evaluate(
     """
     from ..files import FileError, Options
     from ..lab.evaluation import ways
-    from ..lab.evaluation.reading import Request, read_log
+    from ..lab.evaluation.cells import Request
+    from ..lab.evaluation.reading import read_log
     from ..lab.evaluation.show import show
     from ..lab.evaluation.summary import Summary
 

@@ -103,7 +103,8 @@ class AmountKind(RateKind):
     def takes_several(self, sticky: bool) -> bool:
         return True
 
-    def combined(self, values: Sequence[float], weights: Sequence[int]) -> float:
+    @staticmethod
+    def combined(values: Sequence[float], weights: Sequence[int]) -> float:
         return fsum(values)
 
     def summed(self, counted: float) -> tuple[float, ...]:

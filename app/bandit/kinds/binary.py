@@ -56,7 +56,8 @@ class Binary(RateKind):
     def takes_several(self, sticky: bool) -> bool:
         return False
 
-    def combined(self, values: Sequence[float], weights: Sequence[int]) -> float:
+    @staticmethod
+    def combined(values: Sequence[float], weights: Sequence[int]) -> float:
         return max(values)
 
     def summed(self, counted: float) -> tuple[float, ...]:

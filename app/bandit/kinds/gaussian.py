@@ -87,7 +87,8 @@ class Gaussian(Kind):
         """A visitor who keeps returning keeps one decision, and may give a score each time."""
         return sticky
 
-    def combined(self, values: Sequence[float], weights: Sequence[int]) -> float:
+    @staticmethod
+    def combined(values: Sequence[float], weights: Sequence[int]) -> float:
         return fmean(values, weights) if min(values) < max(values) else values[0]
 
     def trials(self, impressions: Tally, hits: Tally) -> Tally:

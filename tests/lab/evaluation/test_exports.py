@@ -158,3 +158,38 @@ def test_late_orders_are_awaited_and_capped_for_a_reward_and_a_metric(api, clock
     api.select_many(100)
     assert logged() == (100, 10.5)
     assert api.total("revenue") == 1050
+
+
+@pytest.mark.parametrize(
+    ("reward", "first", "later", "means"),
+    [
+        ({"kind": "revenue", "cap": 100}, 80, 500, (80 / 4, (80 + 2 * 100) / 4)),
+        ({"kind": "binary"}, 1, 1, (1 / 4, 2 / 4)),
+        ({"kind": "gaussian"}, 2, 6, (2, (4 + 6) / 2)),
+    ],
+)
+def test_what_sticky_visitors_earn_on_their_return_counts(
+    api, clock, tmp_path, reward, first, later, means
+):
+    """Of every four visitors, the first earns at once. Only arm b's first two earn later."""
+    api.create(policy="uniform", sticky=True, reward=reward, reward_window=60)
+
+    def visit(numbers, value=None, arms="ab"):
+        requests = [
+            {"experiment": "ads", "visitor": f"{arm}{n}", "eligible": [arm]}
+            for arm in arms
+            for n in numbers
+        ]
+        choices = ok(api.post("/select/batch", json={"requests": requests}))["results"]
+        if value is not None:
+            api.reward_many([{"decision": c["decision"], "value": value} for c in choices])
+
+    visit(range(400))
+    visit(range(0, 400, 4), first)
+    clock.skip(hours=1)
+    visit(range(400))
+    visit([n for n in range(400) if n % 4 < 2], later, "b")
+    found = evaluated(api, tmp_path, "--finished")
+    trials = (100, 200) if reward["kind"] == "gaussian" else (400, 400)
+    assert found["impressions"] == sum(trials)
+    assert found["logged"]["mean"] == pytest.approx(np.average(means, weights=trials))
