@@ -324,6 +324,7 @@ retained = _of_experiment(
     Column("at", BigInteger, nullable=False),
     Column("value", Double),  # as it was counted
     *_described(),
+    Column("lineup", BigInteger),
 )
 
 models = Table(

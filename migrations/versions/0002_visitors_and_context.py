@@ -79,7 +79,7 @@ def _make_room_for_context() -> None:
         "retained",
         {"id": big},
         *_required(arm=sa.Integer, at=big),
-        *_optional(value=sa.Double, **described),
+        *_optional(value=sa.Double, **described, lineup=big),
     )
     op.create_table(
         "models",

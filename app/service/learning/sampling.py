@@ -1,14 +1,13 @@
 """Gathering the bounded sample of an experiment's log that its contextual model is fitted to."""
 
 import asyncio
-from functools import partial, reduce
-from operator import or_
+from functools import partial
 
 import numpy as np
 from sqlalchemy import Table
 
 from ...bandit.arrays import Counts, Floats, Ints
-from ...bandit.context.sample import MOST_ROWS, CandidateSet, Sample, Window
+from ...bandit.context.sample import MOST_ROWS, Sample, Window
 from ...bandit.tracking.stretches import TimeRanges, touching
 from ...clock import NEVER
 from ...store.engine.database import Database
@@ -22,9 +21,7 @@ from ...store.queries.samples import (
     read_page,
 )
 from ..experiments.state import Experiment
-from ..experiments.targeting import matters
-
-BUSIEST_ARMS = 64  # only for these does the fit ask whether a request allowed them
+from .narrowing import Doubts, candidate_sets, comparable, read_doubts, unnarrowed
 
 
 async def read_sample(
@@ -36,8 +33,11 @@ async def read_sample(
     pages.append(
         await database.read(partial(read_observed, wanted=wanted, first=since, before=made_before))
     )
-    dictated = experiment.targeting.dictated
-    return await asyncio.to_thread(_joined, pages, arms, dictated, experiment.left_out)
+    doubts = None
+    if not experiment.targeting.dictated and any(any(page.barred) for page in pages):
+        doubts = await database.read(partial(read_doubts, experiment.id, pages))
+        pages = await asyncio.to_thread(comparable, pages, doubts)
+    return await asyncio.to_thread(_joined, pages, arms, doubts, experiment.left_out)
 
 
 async def read_metric_sample(
@@ -51,8 +51,9 @@ async def read_metric_sample(
     wanted, left = _plan(experiment, metric, counts, NEVER)
     pages, _ = await _read_pages(database, experiment, wanted, left, NEVER)
     if not experiment.targeting.dictated:
-        pages = await asyncio.to_thread(_unnarrowed, pages, experiment.config.sticky)
-    return await asyncio.to_thread(_joined, pages, len(counts.hits), True, experiment.left_out)
+        doubts = await database.read(partial(read_doubts, experiment.id, pages))
+        pages = await asyncio.to_thread(unnarrowed, pages, doubts, experiment.config.sticky)
+    return await asyncio.to_thread(_joined, pages, len(counts.hits), None, experiment.left_out)
 
 
 def _plan(experiment: Experiment, metric: int, counts: Counts, as_of: int) -> tuple[Wanted, int]:
@@ -92,26 +93,9 @@ async def _read_pages(
     return pages, 0 if whole_log else min(int(page.at.min(initial=NEVER)) for page in pages)
 
 
-def _unnarrowed(pages: list[Page], sticky: bool) -> list[Page]:
-    """Takes the weight from the rows whose request ruled out an arm, or may have.
+def _joined(pages: list[Page], arms: int, doubts: Doubts | None, left_out: TimeRanges) -> Sample:
+    """With no `doubts`, all requests are taken to be alike."""
 
-    The log does not say whether a request would have ruled out an arm that was not live.
-    """
-    narrowed = sum(page.weight @ np.fromiter(map(bool, page.barred), bool) for page in pages)
-    ruled_out = 0
-    if matters(narrowed, sum(page.weight.sum() for page in pages)):
-        ruled_out = reduce(or_, (bits for page in pages for bits in page.barred))
-
-    def weight(page: Page) -> Floats:
-        if sticky and ruled_out:  # any visitor may have been moved since, and so been cut short
-            return 0 * page.weight
-        rows = zip(page.barred, page.live, strict=True)
-        return page.weight * [not (barred or ruled_out & ~live) for barred, live in rows]
-
-    return [page._replace(weight=weight(page)) for page in pages]
-
-
-def _joined(pages: list[Page], arms: int, all_alike: bool, left_out: TimeRanges) -> Sample:
     def whole(field: str) -> Floats | Ints:
         return np.concatenate([getattr(page, field) for page in pages])
 
@@ -124,23 +108,8 @@ def _joined(pages: list[Page], arms: int, all_alike: bool, left_out: TimeRanges)
     # Rows of one moment, such as a day's observations, share a position and so a period.
     _, moment = np.unique(at, return_inverse=True)
     position = np.append(0, np.bincount(moment, weight).cumsum())[moment].astype(np.int64)
-    barred = [bits for page in pages for bits in page.barred]
-    sets = (
-        _candidate_sets(barred, np.bincount(arm, minlength=arms)[:arms])
-        if any(barred) and not all_alike
-        else (None, {})
-    )
+    rows_by_arm = np.bincount(arm, minlength=arms)[:arms]
+    sets = (None, {}) if doubts is None else candidate_sets(pages, doubts, rows_by_arm)
     sample = Sample(arm, whole("outcome").astype(float), weight, position, features, *sets)
     # Another worker may just have added an arm, and a return may have come to nothing.
     return sample.rows(np.flatnonzero((arm < arms) & (weight > 0)))
-
-
-def _candidate_sets(barred: list[int], rows_by_arm: Ints) -> tuple[Ints, dict[int, CandidateSet]]:
-    busiest = np.argsort(-rows_by_arm, kind="stable")[:BUSIEST_ARMS].tolist()
-    mask, ids = sum(1 << arm for arm in busiest), {0: 0}
-    candidates = [ids.setdefault(bits & mask, len(ids)) for bits in barred]
-    sets = {
-        id: CandidateSet([arm for arm in busiest if bits >> arm & 1], excluded=True)
-        for bits, id in ids.items()
-    }
-    return np.array(candidates), sets

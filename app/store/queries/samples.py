@@ -30,7 +30,6 @@ from ..engine.session import Session
 from ..engine.statements import exact, hexadecimal, lookup, scalars
 from ..tables import decisions, measurements, observations, retained
 from .decisions import earned, find_decisions, find_returns
-from .lineups import find_lineup
 from .metrics import find_measurements
 
 PAGE = 5000  # rows that are decoded at once, while the event loop waits for the GIL
@@ -54,7 +53,7 @@ class Page(NamedTuple):
     weight: Floats
     features: dict[str, NDArray[Any]]
     barred: list[int]
-    live: Sequence[int] = ()  # a bit for each arm that could be served; read only for a metric
+    lineup: Sequence[int | None]  # 0, which has no arm, for traffic that was served elsewhere
 
 
 def _rows(table: Table, of_metric: bool, given: Subquery) -> Select[*tuple[Any, ...]]:
@@ -80,8 +79,7 @@ def _rows(table: Table, of_metric: bool, given: Subquery) -> Select[*tuple[Any, 
     drawn = c.id % _TICKETS * _STEP % _TICKETS < tickets
     blobs = (hexadecimal(c[name]).label(name) for name in ("context", "barred"))
     wanted = c.id, c.at, c.arm, exact(value).label("value"), returned.label("returned"), *blobs
-    lineup = [c.lineup] if of_metric else []
-    return select(*wanted, *lineup).where(*conditions, or_(drawn, is_hit, returned == 1))
+    return select(*wanted, c.lineup).where(*conditions, or_(drawn, is_hit, returned == 1))
 
 
 def _observed(given: Subquery) -> Select[*tuple[Any, ...]]:
@@ -135,8 +133,8 @@ def read_page(
     tickets = 0 if zero_is_hit else int(np.ceil(wanted.share_of_misses * _TICKETS))
     bounds = experiment, first or 0, before, tickets, int(zero_is_hit), wanted.as_of
     rows = session.fetch_packed(_ROWS[table, wanted.metric > 0], [(*bounds, wanted.metric)])
-    columns = zip(*rows, strict=True) if rows else [()] * 7
-    ids, at, arm, values, returned, contexts, barred, *more = columns
+    columns = zip(*rows, strict=True) if rows else [()] * 8
+    ids, at, arm, values, returned, contexts, barred, lineups = columns
     counted = [None if value is None else float(value) for value in values]
     if table is decisions:
         counted = [value and kind.counted(value) for value in counted]
@@ -148,10 +146,7 @@ def read_page(
     features, times = unpack_contexts(wanted.layouts, contexts), np.array([at, arm], dtype=np.int64)
     decoded = {text: unpack_barred(text) for text in set(barred)}
     sets = [decoded[text] for text in barred]
-    lineups = more[0] if more else ()
-    live_in = {id: find_lineup(session, experiment, id) for id in set(lineups)}
-    live = [live_in[id] for id in lineups]
-    return Page(times[0], times[1], np.nan_to_num(outcome), weight, features, sets, live), first
+    return Page(times[0], times[1], np.nan_to_num(outcome), weight, features, sets, lineups), first
 
 
 def _add_returns(
@@ -193,7 +188,7 @@ def read_observed(session: Session, wanted: Wanted, first: int, before: int) -> 
         np.array([at, arm], dtype=np.int64)[:, source],
         np.repeat([hit_weight, miss_weight], sizes),
     )
-    return Page(times[0], times[1], outcome, weight, features, [0] * len(source))
+    return Page(times[0], times[1], outcome, weight, features, [0] * len(source), [0] * len(source))
 
 
 def _thinned(counts: Floats, most: float) -> tuple[Ints, float]:

@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
+from tests.support.api import eventually, ok
 from tests.support.audiences import send_values, serve
+from tests.support.commands import count_rows, execute
 from tests.support.traffic import change
 
 HARD, EASY = {"eligible": ["large"]}, {}
@@ -40,6 +42,49 @@ def test_the_winner_is_the_better_on_like_traffic_and_becomes_final(api, clock):
     assert api.report()["winner"] == {"arm": "large", "provisional": True}
     clock.skip(hours=3)
     assert api.report()["winner"] == {"arm": "large", "provisional": False}
+
+
+def lead_of_large(api):
+    means = {arm["name"]: arm["mean"] for arm in api.report()["arms"]}
+    return means["large"] - means["small"]
+
+
+@pytest.mark.usefixtures("repeatable")
+def test_an_arm_that_is_added_for_the_easy_requests_is_not_flattered_by_the_time_before(api):
+    api.create(arms=["large"], seed=1)
+    rng = np.random.default_rng(1)
+    route(api, rng, 15)
+    ok(api.post("/experiments/ads/arms", json={"name": "small"}), 201)
+    assert route(api, rng, 6) < 0.2
+    assert lead_of_large(api) > 0.05
+
+
+@pytest.mark.both_databases
+def test_nor_is_one_that_was_paused_even_once_the_log_is_pruned(start_worker, clock):
+    old, rng = start_worker(), np.random.default_rng(1)
+    old.api.create(arms=["small", "large"], policy="uniform", seed=1)
+    route(old.api, rng, 6)
+    change(old.api, "small", state="paused")
+    route(old.api, rng, 18)
+    old.stop()
+    execute(old.settings, "DELETE FROM models")
+    clock.skip(days=30)
+    new = start_worker(retention_days=10)
+    eventually(lambda: count_rows(new.settings, "decisions") == 0)
+    assert lead_of_large(new.api) > 0.05
+
+
+@pytest.mark.usefixtures("repeatable")
+def test_decisions_of_the_first_release_do_not_speak_for_narrowed_traffic(worker, api):
+    api.create(arms=["small", "large"], policy="uniform", seed=1)
+    rng = np.random.default_rng(1)
+    route(api, rng, 12)
+    worker.stop()
+    execute(worker.settings, "UPDATE decisions SET barred = NULL, lineup = NULL")
+    execute(worker.settings, "DELETE FROM models")
+    worker.start()
+    route(api, rng, 6)
+    assert lead_of_large(api) > 0.05
 
 
 @pytest.mark.usefixtures("repeatable")
