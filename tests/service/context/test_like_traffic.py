@@ -78,12 +78,12 @@ def test_nor_is_one_that_was_paused_even_once_the_log_is_pruned(start_worker, cl
 def test_decisions_of_the_first_release_do_not_speak_for_narrowed_traffic(worker, api):
     api.create(arms=["small", "large"], policy="uniform", seed=1)
     rng = np.random.default_rng(1)
-    route(api, rng, 12)
+    route(api, rng, 24)
     worker.stop()
     execute(worker.settings, "UPDATE decisions SET barred = NULL, lineup = NULL")
     execute(worker.settings, "DELETE FROM models")
     worker.start()
-    route(api, rng, 6)
+    route(api, rng, 3)
     assert lead_of_large(api) > 0.05
 
 
