@@ -90,10 +90,12 @@ class Metrics:
         measures, arms, found = experiment.measures[1:], experiment.tracked, []
         read = partial(read_metrics, experiment=experiment.id, metrics=len(measures))
         lifetimes = await self._database.read(partial(read, arms=arms.total))
+        traffic = experiment.config.features, experiment.targeting.dictated, experiment.left_out
+        shared = arms.total, arms.positions.tobytes(), *traffic
         for metric, counts in enumerate(lifetimes, start=1):
             key, kind = (experiment.id, metric), measures[metric - 1].kind
             sizes = rough_size(kind.cells(counts).sum(axis=0))
-            basis = arms, experiment.edits, experiment.left_out, sizes
+            basis = *shared, kind, sizes
             async with self._one_at_a_time:
                 entry = self._fitted.get(key)
                 if entry is None or entry[0] != basis:

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.support.api import eventually
+from highdraw.service.results import metrics
+from tests.support.api import eventually, ok
 from tests.support.audiences import send_values, serve
 from tests.support.dashboard import sign_in, text_of
 from tests.support.traffic import change, click, visit
@@ -143,3 +144,24 @@ def test_a_sticky_visitors_returns_count_until_requests_move_visitors(api, clock
         assert own["adjusted"] and own["mean"] == pytest.approx(30, rel=0.05)
     serve(api, [request | {"eligible": ["b"]} for request in requests])
     assert not any(own["comparable"] for own in figures(api, "refund"))
+
+
+def test_a_metric_is_fitted_again_for_new_traffic_or_arms_but_not_for_any_edit(api, monkeypatch):
+    fits, fit = [], metrics.on_like_visitors
+    monkeypatch.setattr(metrics, "on_like_visitors", lambda *all: fits.append(1) or fit(*all))
+
+    def fits_for_a_report():
+        fits.clear()
+        api.report()
+        return len(fits)
+
+    api.create(metrics=METRICS, policy="uniform", seed=1)
+    route(api, 400)
+    assert fits_for_a_report() == 3
+    change(api, explore=0.1)
+    change(api, "a", url="https://shop.example")
+    assert fits_for_a_report() == 0
+    route(api, 400)
+    assert fits_for_a_report() == 3
+    ok(api.post("/experiments/ads/arms", json={"name": "c"}), 201)
+    assert fits_for_a_report() == 3
