@@ -1,4 +1,4 @@
-FROM python:3.11-slim AS build
+FROM python:3.15-slim AS build
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md ./
 COPY app app
@@ -6,7 +6,7 @@ COPY migrations migrations
 RUN python -m venv /opt/highdraw \
     && /opt/highdraw/bin/pip install --no-cache-dir --constraint constraints.txt ".[postgres]"
 
-FROM python:3.11-slim
+FROM python:3.15-slim
 COPY --from=build /opt/highdraw /opt/highdraw
 RUN useradd --uid 10001 --create-home highdraw && install -d -m 0700 -o highdraw -g highdraw /data
 ENV PATH=/opt/highdraw/bin:$PATH HIGHDRAW_DATA_DIR=/data

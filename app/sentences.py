@@ -9,14 +9,14 @@ if TYPE_CHECKING:
     from .bandit.model import Kind, Words
 
 
-def mean_in_words(value: float, words: "Words", beside: float | None = None) -> str:
+def mean_in_words(value: float, words: Words, beside: float | None = None) -> str:
     """With the digits that suit the number `beside` it, if there is one."""
     if words.style == "%":
         return f"{value:.2%}"
     return f"{value:,.2f}" if abs(beside or value) >= 1 else f"{value:.3g}"
 
 
-def lift_in_words(lift: Mapping[str, Any], kind: "Kind | type[Kind]", arm: str | None) -> str:
+def lift_in_words(lift: Mapping[str, Any], kind: Kind | type[Kind], arm: str | None) -> str:
     """From a report's `lift`, and the holdout's arm."""
     words, rival = kind.words, "an even split" if arm is None else arm
     counts, adds_up = words.style == "%", words.adds_up

@@ -4,7 +4,7 @@ they share a transaction, and are served even while storage is down."""
 import asyncio
 from collections.abc import Awaitable, Iterable
 from heapq import nlargest
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import Field
 
@@ -20,14 +20,12 @@ from ..service.select.choose import read_item, slots_in
 from ..service.select.handler import CHOICE_BYTES, Choice, Failure, Slate, select_arms
 from .errors import as_problem
 
-T = TypeVar("T")
-
 
 class ImpressionBatch(Spec):
     requests: list[ImpressionCall] = Field(max_length=MOST_IN_PAGE_BATCH)
 
 
-async def each(requests: Iterable[Awaitable[T]]) -> list[T | Failure]:
+async def each[T](requests: Iterable[Awaitable[T]]) -> list[T | Failure]:
     async def alone(request: Awaitable[T]) -> T | Failure:
         try:
             return await request

@@ -8,7 +8,7 @@ a JSON content type and accepts NaN, and its dependency solving costs more than 
 from collections.abc import Awaitable, Callable
 from copy import deepcopy
 from inspect import cleandoc
-from typing import Any, TypeVar, cast, get_type_hints
+from typing import Any, cast, get_type_hints
 
 from fastapi import FastAPI, Response
 from fastapi.routing import APIRoute
@@ -26,8 +26,6 @@ from .access import admit, listed_origin
 from .call import Call
 from .errors import problem_response
 from .protocol import Protocol
-
-Function = TypeVar("Function", bound=Callable[..., Awaitable[Any]])
 
 JSON = (b"content-type", b"application/json")
 NO_STORE = (b"cache-control", b"no-store")
@@ -130,7 +128,7 @@ class Endpoints(list[Endpoint]):
     def __init__(self, tag: str) -> None:
         self._tag = tag
 
-    def add(
+    def add[Function: Callable[..., Awaitable[Any]]](
         self, method: str, path: str, role: Role | None, **options: Any
     ) -> Callable[[Function], Function]:
         def declare(function: Function) -> Function:

@@ -1,12 +1,11 @@
 """Managing experiments and their arms, and reading their results."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 from urllib.parse import urlencode
 
 from fastapi import Path, Query, Response
 from pydantic_core import to_json
 from starlette.convertors import PathConvertor, register_url_convertor
-from typing_extensions import TypedDict
 
 from ..service.experiments import editing, views
 from ..service.experiments.views import ArmView, ExperimentList, ExperimentView

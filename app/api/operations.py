@@ -2,13 +2,12 @@
 
 import asyncio
 from time import monotonic
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypedDict
 from urllib.parse import urlencode
 
 from fastapi import Path, Query, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
-from typing_extensions import TypedDict
 
 from ..clock import to_text
 from ..monitoring import exposition

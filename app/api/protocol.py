@@ -85,7 +85,7 @@ class Protocol(HttpToolsProtocol):
         self.on_response_complete()
         return True
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         if not self._unfinished:
             self._unfinished, self._waiting_since = True, self.loop.time()
         # The parser keeps a header to itself until it ends, so bytes are counted on their way in.

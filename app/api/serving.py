@@ -1,11 +1,10 @@
 """The calls that a page view makes."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 from fastapi import Path, Response
 from fastapi.responses import RedirectResponse
-from typing_extensions import TypedDict
 
 from ..service.rewards.handler import confirm_impression, count_reward, follow_click
 from ..service.rewards.record import Status

@@ -3,11 +3,10 @@
 import asyncio
 import io
 from collections.abc import AsyncIterator
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
 from fastapi import Query, Response
 from fastapi.responses import StreamingResponse
-from typing_extensions import TypedDict
 
 from ..files.zipped import GZIP
 from ..service.results.export import decisions_csv

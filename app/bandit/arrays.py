@@ -27,7 +27,7 @@ def across(values: NDArray[Any]) -> Floats:
     return total
 
 
-def ratio(top: Floats, bottom: Floats) -> Floats:
+def ratio(top: Floats | float, bottom: Floats | float) -> Floats:
     """`top / bottom`, and 0 where `bottom` is."""
     return top / np.where(bottom > 0, bottom, np.inf)
 

@@ -25,10 +25,11 @@ class MeanTable(NamedTuple):
     means: Floats
     trials: Floats
 
-    def lead_over(self, other: "MeanTable", variance: Floats) -> Floats:
+    def lead_over(self, other: MeanTable, variance: Floats) -> Floats:
         """In standard errors, given the variance of one trial. It is 0 where either has none."""
         trials = ratio(self.trials * other.trials, self.trials + other.trials)
-        return np.nan_to_num((self.means - other.means) * np.sqrt(ratio(trials, variance)))
+        lead: Floats = np.nan_to_num((self.means - other.means) * np.sqrt(ratio(trials, variance)))
+        return lead
 
 
 def raw_table(kind: Kind, cells: Floats) -> MeanTable:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import ClassVar, NamedTuple, Protocol, Self, TypeVar
+from typing import ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -13,12 +13,10 @@ from .context.sample import Stated
 from .estimation.inputs import Inputs
 from .shapes import Shape
 
-Tally = TypeVar("Tally", int, Floats)
-
 
 @dataclass(slots=True)
 class Model:
-    kind: "Kind"
+    kind: Kind
     alpha: Floats  # Beta prior on the chance of a hit
     beta: Floats
     own_prior: Flags  # whether the user chose this arm's alpha and beta
@@ -26,7 +24,7 @@ class Model:
     retired: int = 0  # how many of the arms will never be served again
 
     @classmethod
-    def plain(cls, kind: "Kind", arms: int) -> Self:
+    def plain(cls, kind: Kind, arms: int) -> Self:
         """Beta(1, 1) for every arm."""
         return cls(kind, np.ones(arms), np.ones(arms), np.zeros(arms, dtype=bool))
 
@@ -185,7 +183,7 @@ class Kind(ABC):
     # Maths
 
     @abstractmethod
-    def trials(self, impressions: Tally, hits: Tally) -> Tally:
+    def trials[Tally: (int, Floats)](self, impressions: Tally, hits: Tally) -> Tally:
         """What a mean reward is an average over."""
 
     def totals(self, counts: Counts) -> Floats:

@@ -45,7 +45,10 @@ class ProductShape:
 
     def cdf(self, axis: Floats) -> Floats:
         chances = scipy.special.ndtr(_interpolate(axis, self.logs, self.scores))
-        return np.where(axis <= self.logs[0], 0, np.where(axis >= self.logs[-1], 1, chances))
+        below: Floats = np.where(
+            axis <= self.logs[0], 0, np.where(axis >= self.logs[-1], 1, chances)
+        )
+        return below
 
     def value(self, axis: Floats) -> Floats:
         return np.exp(np.minimum(axis, 100))

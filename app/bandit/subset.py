@@ -1,7 +1,7 @@
 """Working on some of an experiment's arms, as if it had no others."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +9,6 @@ from numpy.typing import NDArray
 from .arrays import ArmIndex, Arms, Counts, Floats, Ints, Rng
 from .choice import Context, Sampler
 from .model import Model
-
-Array = TypeVar("Array", bound=NDArray[Any])
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -38,9 +36,10 @@ class Subset:
         firsts, lasts = self.positions[[0, *ends + 1]], self.positions[[*ends, -1]]
         return list(zip(firsts.tolist(), lasts.tolist(), strict=True))
 
-    def take(self, values: Array) -> Array:
+    def take[Array: NDArray[Any]](self, values: Array) -> Array:
         """A copy."""
-        return values[self.positions]  # type: ignore[return-value]
+        taken: Array = values[self.positions]
+        return taken
 
     def spread(self, values: NDArray[Any], others: float) -> NDArray[Any]:
         """From an entry for each place to one for each position."""

@@ -108,7 +108,7 @@ def replay(
 
 
 @contextmanager
-def _server(url: str | None) -> Iterator[Callable[[], "Client"]]:
+def _server(url: str | None) -> Iterator[Callable[[], Client]]:
     from ..client import Client, connect
     from ..lab.server import temporary_server
 
@@ -119,7 +119,7 @@ def _server(url: str | None) -> Iterator[Callable[[], "Client"]]:
             yield partial(Client, server.url, server.key)
 
 
-def _run(replay: "Replay", url: str | None) -> dict[str, list["Run"]]:
+def _run(replay: Replay, url: str | None) -> dict[str, list[Run]]:
     from rich.console import Console
     from rich.progress import Progress
 

@@ -66,7 +66,7 @@ def _show(found: dict[str, Any], settings: dict[str, Any], top: int, by: str | N
         terminal.say(f"There are no results by {by} yet.")
 
 
-def _arm_rows(arms: list[dict[str, Any]], words: "Words") -> list[list[str]]:
+def _arm_rows(arms: list[dict[str, Any]], words: Words) -> list[list[str]]:
     """The headings come first."""
     from ..bandit.kinds import TALLIES
 
@@ -81,7 +81,7 @@ def _arm_rows(arms: list[dict[str, Any]], words: "Words") -> list[list[str]]:
 
 
 def _metric_rows(
-    name: str, settings: dict[str, Any], arms: list[dict[str, Any]], words: "Words"
+    name: str, settings: dict[str, Any], arms: list[dict[str, Any]], words: Words
 ) -> list[list[str]]:
     limits = (
         f"{end} {mean_in_words(settings[end], words)}"
@@ -136,7 +136,7 @@ def _standing(found: dict[str, Any], settings: dict[str, Any]) -> list[str]:
     ]
 
 
-def _segment_row(segment: dict[str, Any], words: "Words") -> list[str]:
+def _segment_row(segment: dict[str, Any], words: Words) -> list[str]:
     means = {arm["name"]: mean_in_words(arm["mean"], words) for arm in segment["arms"]}
     value, leader = segment["value"] or "(other or unknown)", segment["leader"]
     return [value, f"{segment['impressions']:,}", leader or "-", means.get(leader, "-")]
@@ -146,7 +146,7 @@ def _rank(arm: dict[str, Any], leader: str | None) -> tuple[bool, bool, float]:
     return arm["name"] == leader, arm["tried"], arm["mean"] or 0
 
 
-def _verdict(found: dict[str, Any], words: "Words") -> str:
+def _verdict(found: dict[str, Any], words: Words) -> str:
     start, winner = f"{found['experiment']}: {found['impressions']:,} impressions.", found["winner"]
     if winner and winner["provisional"]:
         return f"{start} {winner['arm']} is the provisional winner: rewards may still arrive."
@@ -159,7 +159,7 @@ def _verdict(found: dict[str, Any], words: "Words") -> str:
     return f"{start} {found['leader']} leads, but has not won."
 
 
-def _beliefs(arm: dict[str, Any], words: "Words") -> list[str]:
+def _beliefs(arm: dict[str, Any], words: Words) -> list[str]:
     def shown(value: float | None) -> str:
         return (
             "-" if value is None or not arm["tried"] else mean_in_words(value, words, arm["mean"])

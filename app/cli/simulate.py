@@ -147,7 +147,7 @@ def _own_scenario(
     sigma: float | None,
     decisions: int | None,
     batch: int | None,
-) -> dict[str, "AnyScenario"]:
+) -> dict[str, AnyScenario]:
     from ..lab.simulation.scenarios import given
 
     if rates and means:
@@ -163,7 +163,7 @@ def _own_scenario(
     return {"yours": given(rates or means, (sigma or 1.0) if means else None, decisions, batch)}
 
 
-def _named_scenarios(names: tuple[str, ...], data: Path | None) -> dict[str, "AnyScenario"]:
+def _named_scenarios(names: tuple[str, ...], data: Path | None) -> dict[str, AnyScenario]:
     from ..files import FileError
     from ..lab.simulation.scenarios import SCENARIOS, headlines
     from ..lab.simulation.visitors import DATA_SETS, INVENTED, labelled
@@ -174,7 +174,7 @@ def _named_scenarios(names: tuple[str, ...], data: Path | None) -> dict[str, "An
         if data and (data / f"{name}.csv").is_file():
             try:
                 known[name] = labelled(name, data)
-            except (KeyError, ValueError):
+            except KeyError, ValueError:
                 needs = f"a column {DATA_SETS[name][1]} and others of numbers"
                 raise click.ClickException(f"{name}.csv needs {needs}.") from None
         else:
@@ -192,9 +192,7 @@ def _named_scenarios(names: tuple[str, ...], data: Path | None) -> dict[str, "An
     return {name: known[name] for name in wanted if name in known}
 
 
-def _compare(
-    scenarios: dict[str, "AnyScenario"], policies: list[str], seed: int
-) -> list["Comparison"]:
+def _compare(scenarios: dict[str, AnyScenario], policies: list[str], seed: int) -> list[Comparison]:
     from rich.console import Console
     from rich.progress import Progress
 
@@ -202,7 +200,7 @@ def _compare(
     from ..lab.simulation.results import Comparison
     from ..lab.simulation.scenarios import Scenario
 
-    def play(scenario: "AnyScenario", policy: str) -> run.Regrets:
+    def play(scenario: AnyScenario, policy: str) -> run.Regrets:
         if isinstance(scenario, Scenario):
             return run.simulate(scenario, policy, seed, advance)
         return personalise.simulate(scenario, policy, seed, advance)

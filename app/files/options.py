@@ -74,7 +74,7 @@ class Options:
     def zone(self) -> tzinfo | None:
         try:
             return ZoneInfo(self.timezone) if self.timezone else None
-        except (KeyError, ValueError, OSError):
+        except KeyError, ValueError, OSError:
             raise FileError(
                 f"The option timezone cannot be {quoted(self.timezone or '')}. "
                 "Give an IANA name, such as Europe/Berlin or UTC."

@@ -55,7 +55,7 @@ def write_sheet(book: IO[bytes], out: IO[bytes], options: Options, *, one_line_r
         out.write(join_cells([cells]).encode())
 
 
-def _choose_sheet(workbook: "CalamineWorkbook", name: str | None) -> "CalamineSheet":
+def _choose_sheet(workbook: CalamineWorkbook, name: str | None) -> CalamineSheet:
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
     names = [
@@ -78,7 +78,7 @@ def _choose_sheet(workbook: "CalamineWorkbook", name: str | None) -> "CalamineSh
     return tables[0]
 
 
-def _is_note(sheet: "CalamineSheet") -> bool:
+def _is_note(sheet: CalamineSheet) -> bool:
     """Whether the sheet is only a few lines of prose."""
     if sheet.width > 1 or sheet.height > LONGEST_NOTE:
         return False

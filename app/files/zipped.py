@@ -21,6 +21,6 @@ def unzipped(file: IO[bytes], spare: IO[bytes], limit: float = math.inf) -> IO[b
         with gzip.GzipFile(fileobj=file, mode="rb") as contents:
             while spare.tell() <= limit and (block := contents.read(BLOCK)):
                 spare.write(block)
-    except (gzip.BadGzipFile, EOFError, zlib.error):
+    except gzip.BadGzipFile, EOFError, zlib.error:
         raise FileError("The gzip is damaged or cut short. Zip it again.") from None
     return spare

@@ -67,7 +67,7 @@ class Totals:
         self.hits += other.hits
         if other.sums:
             own = (self.sums or Sums()).values
-            self.sums = Sums(list(map(EXACT.add, own, other.sums.values)))
+            self.sums = Sums(list(map(EXACT.add, own, other.sums.values, strict=True)))
 
     def copy_to(self, counts: Counts, arm: int) -> None:
         counts.impressions[arm], counts.hits[arm] = self.impressions, self.hits

@@ -1,7 +1,6 @@
 """Declaring a page or a form. Access, body limits, errors and headers are dealt with here."""
 
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
 from urllib.parse import quote
 
 from fastapi import APIRouter, Request, Response
@@ -15,7 +14,6 @@ from .forms.complaints import complaint_about
 from .visit import Visit, redirect
 
 Handler = Callable[[Visit], Awaitable[Response]]
-AnyHandler = TypeVar("AnyHandler", bound=Handler)
 
 EXPERIMENT = "/dashboard/experiments/{name}"
 
@@ -24,7 +22,9 @@ class Pages:
     def __init__(self) -> None:
         self.router = APIRouter(include_in_schema=False)
 
-    def get(self, path: str, role: Role | None = "read") -> Callable[[AnyHandler], AnyHandler]:
+    def get[AnyHandler: Handler](
+        self, path: str, role: Role | None = "read"
+    ) -> Callable[[AnyHandler], AnyHandler]:
         def declare(page: AnyHandler) -> AnyHandler:
             self._add(["GET", "HEAD"], path, role, page)
             return page

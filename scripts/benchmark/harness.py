@@ -174,7 +174,7 @@ class Bench(ExitStack):
 
         return run
 
-    def alternate(self, cases: Mapping[str, Callable[[], Load]]) -> "Results":
+    def alternate(self, cases: Mapping[str, Callable[[], Load]]) -> Results:
         """Each round runs every case once, so that the machine's moods fall on all alike."""
         rounds = [{name: run() for name, run in cases.items()} for _ in range(self.rounds)]
         return Results(rounds)

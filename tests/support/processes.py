@@ -58,5 +58,5 @@ def workers_of(server):
 def _is_worker(pid):
     try:
         return b"spawn_main" in Path(f"/proc/{pid}/cmdline").read_bytes()
-    except (FileNotFoundError, ProcessLookupError):  # it has just ended
+    except FileNotFoundError, ProcessLookupError:  # it has just ended
         return False

@@ -51,4 +51,5 @@ class Inputs:
 
 
 def over_periods(cells: Floats) -> Floats:
-    return np.ones(cells.shape[1]) @ cells
+    sums: Floats = np.ones(cells.shape[1]) @ cells
+    return sums

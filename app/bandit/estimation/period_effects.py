@@ -45,7 +45,8 @@ class WalkBasis(NamedTuple):
 
     def fit(self, amplitudes: Floats) -> Floats:
         """Log odds by (run, strength), for amplitudes in units of their noise."""
-        return self.log_odds - amplitudes**2 @ self.damping.T / 2
+        log_odds: Floats = self.log_odds - amplitudes**2 @ self.damping.T / 2
+        return log_odds
 
     def signal_share(self, amplitudes: Floats) -> Floats:
         """The share of each of those amplitudes that is not noise."""

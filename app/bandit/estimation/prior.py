@@ -102,4 +102,5 @@ def log_likelihood_of_one_mean(values: Floats, precision: Floats) -> Floats:
     """The log likelihood, but for each value's own constant, that all share one unknown mean."""
     total = np.maximum(across(precision), TINY)
     gaps = values - across(precision * values) / total
-    return -(across(precision * gaps * gaps) + np.log(total)) / 2
+    likelihood: Floats = -(across(precision * gaps * gaps) + np.log(total)) / 2
+    return likelihood

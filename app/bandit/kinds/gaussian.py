@@ -15,7 +15,7 @@ from ..context.families import GAUSSIAN
 from ..context.sample import Stated
 from ..estimation.inputs import Assumed, Inputs
 from ..estimation.prior import prior_from_others
-from ..model import Bounds, Kind, Model, Noise, Tally, Words
+from ..model import Bounds, Kind, Model, Noise, Words
 from ..shapes import BellShape, Shape
 
 # How many observations the variance pooled over arms is worth to each arm's own.
@@ -91,7 +91,7 @@ class Gaussian(Kind):
     def combined(values: Sequence[float], weights: Sequence[int]) -> float:
         return fmean(values, weights) if min(values) < max(values) else values[0]
 
-    def trials(self, impressions: Tally, hits: Tally) -> Tally:
+    def trials[Tally: (int, Floats)](self, impressions: Tally, hits: Tally) -> Tally:
         return hits
 
     def posterior(self, model: Model, counts: Counts) -> Bell:

@@ -8,7 +8,7 @@ from ..arrays import HITS, IMPRESSIONS, ArmIndex, Arms, Counts, Floats, Rng, rat
 from ..context.sample import Stated
 from ..estimation.inputs import Assumed, Inputs
 from ..estimation.prior import prior_from_others
-from ..model import Belief, Bounds, Kind, Model, Noise, Tally
+from ..model import Belief, Bounds, Kind, Model, Noise
 from ..shapes import BetaShape, Shape
 
 
@@ -40,7 +40,7 @@ class RateKind(Kind):
     def counted(self, value: float | None) -> float | None:
         return value or None
 
-    def trials(self, impressions: Tally, hits: Tally) -> Tally:
+    def trials[Tally: (int, Floats)](self, impressions: Tally, hits: Tally) -> Tally:
         return impressions
 
     def chance(self, model: Model, counts: Counts) -> Beta:

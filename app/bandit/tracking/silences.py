@@ -37,7 +37,7 @@ class History:
 
     @property
     def needs_review(self) -> bool:
-        return bool(self._known) or self._missing.max() >= MISSING_IF_LONG
+        return bool(self._known or self._missing.max() >= MISSING_IF_LONG)
 
     def unanswered_since(self) -> int:
         """The start of what may turn out to be a silence, or NEVER."""
@@ -138,7 +138,8 @@ class History:
         rates = ratio(hits + 1, shown + 2 * ratio(shown.sum(), hits.sum())) * hits.any()
         lately = clear & (so_far[1:] > so_far[-1] - RECENT_HITS)
         level = ratio(lately @ self._hits[:first], lately @ self._shown[:first] @ rates)
-        return rates * min(float(level), 1)
+        lowered: Floats = rates * min(float(level), 1)
+        return lowered
 
 
 def _sums_before(values: Floats | Flags) -> Floats:

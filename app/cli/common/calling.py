@@ -43,7 +43,7 @@ output_option = click.option(
 
 
 @contextmanager
-def server(url: str | None) -> Iterator["Client"]:
+def server(url: str | None) -> Iterator[Client]:
     """A client. A refusal, or a fault in a file, ends the command with one line."""
     from ...client import ClientError, connect
     from ...files import FileError
@@ -64,7 +64,7 @@ def address(experiment: str, part: str = "") -> str:
     return f"/experiments/{quote(os.fsencode(experiment))}{part}"
 
 
-def progress_bar() -> "Progress":
+def progress_bar() -> Progress:
     from rich.console import Console
     from rich.progress import Progress
 

@@ -2,11 +2,9 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
-
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 PICTURES = (".png", ".svg", ".pdf")
 
@@ -26,7 +24,7 @@ def _checked_picture(
     return path
 
 
-def plot_option(help: str) -> Callable[[Command], Command]:
+def plot_option[Command: Callable[..., Any]](help: str) -> Callable[[Command], Command]:
     path = click.Path(dir_okay=False, writable=True, path_type=Path)
     return click.option(
         "--plot", "picture", type=path, callback=_checked_picture, metavar="OUT.png", help=help

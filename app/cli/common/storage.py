@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def storage_settings() -> Iterator["Settings"]:
+def storage_settings() -> Iterator[Settings]:
     """The settings. A fault in them, or in reaching storage, ends the command with one line."""
     from ...settings import Settings, SettingsError
     from ...store.engine.session import StorageError
@@ -26,7 +26,7 @@ def storage_settings() -> Iterator["Settings"]:
 
 
 @contextmanager
-def existing_database() -> Iterator["Database"]:
+def existing_database() -> Iterator[Database]:
     from ...store.engine.database import Database
     from ...store.maintenance.migrate import is_current
 

@@ -21,7 +21,7 @@ class Estimate(NamedTuple):
     def interval(self) -> tuple[float, float]:
         return self.mean - self.below, self.mean + self.above
 
-    def less(self, other: "Estimate", correlation: float = 0, widening: float = 1) -> "Estimate":
+    def less(self, other: Estimate, correlation: float = 0, widening: float = 1) -> Estimate:
         """A difference whose interval keeps the lopsidedness of both (Zou and Donner's MOVER)."""
 
         def reach(one: float, another: float) -> float:
@@ -38,7 +38,7 @@ class Scored:
     influence: Floats  # what each visitor adds to the estimate's error
     widening: float
 
-    def less(self, other: "Scored") -> Estimate:
+    def less(self, other: Scored) -> Estimate:
         """The gain over `other`, which is surer than either if they often choose alike."""
         if self.influence.any() and np.array_equal(self.influence, other.influence):
             return Estimate(self.estimate.mean - other.estimate.mean, 0, 0)

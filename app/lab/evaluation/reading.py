@@ -118,8 +118,9 @@ def _notes_on_waiting(columns: Mapping[str, Any], waiting: Flags, kept: Flags) -
 
 def _check_cells(cells: Cells) -> None:
     arm, probability = cells.columns["arm"], cells.columns["probability"]
+    numbers = np.array([cells.columns[name] for name in NUMBERS])
     cells.refuse(
-        (np.bincount(arm)[arm] == 1) & np.isnan([cells.columns[n] for n in NUMBERS]).all(axis=0),
+        (np.bincount(arm)[arm] == 1) & np.isnan(numbers).all(axis=0),
         "arm",
         "is in no other row, and has no value. If it is a note, delete it; if not, give it one.",
     )
@@ -154,7 +155,7 @@ def _candidate_sets(cells: Cells, arms: list[str]) -> Flags:
     for place, text in enumerate(cells.texts["candidates"][1:], 1):
         try:
             names = json.loads(text, parse_int=str, parse_float=str)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             names = None
         if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
             problem = 'must be empty, or a JSON list of arms such as ["red", "blue"].'

@@ -33,7 +33,7 @@ class Signer:
                 ids = bytes.fromhex(token[_IDS_PART])
                 if compare_digest(token, self._signed(ids)):
                     return _IDS.unpack(ids)
-            except (ValueError, TypeError):
+            except ValueError, TypeError:
                 pass
         raise unknown_decision()
 

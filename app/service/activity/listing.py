@@ -1,8 +1,6 @@
 """The activity as callers, and the webhook, read it."""
 
-from typing import Any
-
-from typing_extensions import TypedDict
+from typing import Any, TypedDict
 
 from ...clock import to_text
 from ...store.queries.activity import StoredEntry, read_items

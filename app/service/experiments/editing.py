@@ -3,7 +3,6 @@
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 from ...quoting import quoted
 from ...store.engine.transaction import Transaction
@@ -25,8 +24,6 @@ from ..schemas.specs import (
 )
 from .record import Draft
 from .state import Experiment
-
-T = TypeVar("T")
 
 
 async def create_experiment(service: Service, spec: ExperimentSpec) -> Experiment:
@@ -148,7 +145,7 @@ async def delete_arm(service: Service, name: str, arm: str) -> None:
     await edit(service, name, lambda draft: draft.delete_arm(arm))
 
 
-async def edit(service: Service, name: str, job: Callable[[Draft], T]) -> tuple[Experiment, T]:
+async def edit[T](service: Service, name: str, job: Callable[[Draft], T]) -> tuple[Experiment, T]:
     def run(transaction: Transaction) -> tuple[Draft, T]:
         draft = Draft.open(transaction, name, service.author)
         result = job(draft)

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from math import isfinite
-from typing import TYPE_CHECKING, Any, Literal, NotRequired, cast
+from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict, cast
 
 import numpy as np
-from typing_extensions import TypedDict
 
 from ...bandit.kinds import TALLIES
 from ...bandit.subset import Subset

@@ -4,7 +4,7 @@ import json
 from collections.abc import AsyncIterator, Callable, Sequence
 from functools import partial
 from math import isnan
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +25,6 @@ from ..runtime.yielding import yield_to_others
 from ..schemas.errors import invalid, unknown_experiment
 from ..schemas.specs import ExportQuery
 
-T = TypeVar("T")
 Cells = Sequence[str]
 
 # No heading but `decision` and `value` means anything to an upload, so it can be sent back.
@@ -158,7 +157,7 @@ def _cap(kind: Kind) -> str:
     return _number(kind.cap) if isinstance(kind, AmountKind) else ""
 
 
-def _each(values: Sequence[T | None], write: Callable[[T], str]) -> Cells:
+def _each[T](values: Sequence[T | None], write: Callable[[T], str]) -> Cells:
     cells = {value: "" if value is None else write(value) for value in set(values)}
     return [cells[value] for value in values]
 

@@ -1,8 +1,7 @@
 """What the experiment has earned over its holdout, now and as it grew."""
 
 from functools import partial
-
-from typing_extensions import TypedDict
+from typing import TypedDict
 
 from ...bandit.analysis.lift import Lift, estimate_lift
 from ...clock import to_text

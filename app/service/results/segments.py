@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 from math import isfinite
-from typing import NamedTuple, NotRequired
+from typing import NamedTuple, NotRequired, TypedDict
 
 import numpy as np
-from typing_extensions import TypedDict
 
 from ...bandit.arrays import Flags
 from ...bandit.context.summary import Predictions, Segment

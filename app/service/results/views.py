@@ -1,10 +1,9 @@
 """The report and the history as callers read them."""
 
 from itertools import compress
-from typing import Any, Literal, NamedTuple, NotRequired
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
-from typing_extensions import TypedDict
 
 from ...bandit.arrays import HITS, IMPRESSIONS, TOTAL
 from ...bandit.periods import Evidence

@@ -1,12 +1,9 @@
 """Finding things in a worker's memory, which may be a moment behind the other workers."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 from ...store.engine.writer import Writer
 from ..schemas.errors import NotKnownHere
-
-T = TypeVar("T")
 
 
 class Lookup:
@@ -15,7 +12,7 @@ class Lookup:
     def __init__(self, writer: Writer) -> None:
         self._writer, self._caught_up = writer, False
 
-    async def find(self, look_up: Callable[[], T]) -> T:
+    async def find[T](self, look_up: Callable[[], T]) -> T:
         try:
             return look_up()
         except NotKnownHere:

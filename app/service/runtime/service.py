@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from copy import copy
 from functools import lru_cache
-from typing import Self, TypeVar
+from typing import Self
 
 from ...clock import Clock
 from ...settings import Settings
@@ -28,8 +28,6 @@ from ..watching.changes import Changes
 from ..watching.silences import Silences
 from ..watching.watcher import Watcher
 from .lookup import Lookup
-
-T = TypeVar("T")
 
 
 class Service:
@@ -69,7 +67,7 @@ class Service:
         """Seconds that a web page waits for storage: under one, and less once it is failing."""
         return 0.1 if self.writer.failing else 0.8
 
-    def find(self, look_up: Callable[[], T]) -> Awaitable[T]:
+    def find[T](self, look_up: Callable[[], T]) -> Awaitable[T]:
         """Catch up and look again after a miss: another worker may just have made the thing."""
         return Lookup(self.writer).find(look_up)
 

@@ -1,8 +1,7 @@
 """Every way in which a request can be refused."""
 
 from http import HTTPStatus
-
-from typing_extensions import TypedDict
+from typing import TypedDict
 
 from ...quoting import quoted
 from ...store.engine.session import DriverError, Refusal

@@ -75,7 +75,7 @@ def _time(value: object) -> int:
         moment = datetime.fromisoformat(value.upper() if type(value) is str else "")
         if moment.tzinfo:
             return to_micros(moment.astimezone(UTC))
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         pass
     raise ValueError("must be an RFC 3339 time with its offset, such as 2027-01-31T09:30:00Z")
 

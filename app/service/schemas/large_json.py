@@ -7,7 +7,7 @@ outside strings. They can be counted far faster than the values can be made.
 import asyncio
 import re
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from .errors import Problem, invalid
 from .validation import Spec
 
-AnySpec = TypeVar("AnySpec", bound=Spec)
 Body = bytes | bytearray
 
 BYTES_PER_MARK = 16  # a body that is parsed whole may have one mark to so many bytes of its limit
@@ -30,7 +29,7 @@ _STEP = np.isin(np.arange(256), list(b"[{")).astype(np.int64) - np.isin(np.arang
 _BLANK = bytes(code if code == ord("\n") else ord(" ") for code in range(256))
 
 
-async def read_whole(spec: type[AnySpec], body: Body, most_bytes: int) -> AnySpec:
+async def read_whole[AnySpec: Spec](spec: type[AnySpec], body: Body, most_bytes: int) -> AnySpec:
     count = 0
     for places, _ in _marks(body):
         count += len(places)
@@ -39,7 +38,7 @@ async def read_whole(spec: type[AnySpec], body: Body, most_bytes: int) -> AnySpe
     return spec.from_json(body)
 
 
-async def read_batch(spec: type[AnySpec], body: Body) -> AnySpec:
+async def read_batch[AnySpec: Spec](spec: type[AnySpec], body: Body) -> AnySpec:
     """For a spec whose one field is a list with a `max_length`."""
     [(name, field)] = spec.model_fields.items()
     [longest] = field.metadata
@@ -84,7 +83,7 @@ def _pieces(body: Body, start: int, most_marks: int) -> Iterator[tuple[int, int]
         if left:
             yield start, int(places[-left])
             start, in_piece = int(places[-left]) + 1, left
-        depth = depths[-1]
+        depth = int(depths[-1])
     yield start, len(body)
 
 
@@ -100,7 +99,7 @@ def _marks(body: Body) -> Iterator[tuple[NDArray[np.intp], NDArray[np.uint8]]]:
         places = np.flatnonzero(_IS_MARK[codes] & ~quoted)
         if len(places):
             yield start + places, codes[places]
-        start, in_string = start + SLICE_BYTES + part.endswith(b"\\"), quoted[-1]
+        start, in_string = start + SLICE_BYTES + part.endswith(b"\\"), bool(quoted[-1])
 
 
 def _check(body: Body, marks: int, most: int, where: str) -> None:

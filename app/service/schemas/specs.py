@@ -161,7 +161,7 @@ class Configuration(Changeable):
     """A visitor keeps their arm."""
 
     @classmethod
-    def from_stored(cls, stored: dict[str, Any]) -> "Configuration":
+    def from_stored(cls, stored: dict[str, Any]) -> Configuration:
         """Unchecked, so that no rule for new input can keep stored data from opening."""
         reward = RewardSpec.model_construct(**stored["reward"])
         metrics = {n: MetricSpec.model_construct(**m) for n, m in stored.get("metrics", {}).items()}

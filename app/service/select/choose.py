@@ -196,7 +196,7 @@ async def pick_each(service: Service, items: list[Any]) -> list[Picked | Problem
             call, slots = read_item(items.pop())
             try:
                 picks = pick_now(service, call, slots, None)
-            except (NotKnownHere, NeedsFit):
+            except NotKnownHere, NeedsFit:
                 picks = await pick_when_ready(service, call, slots, None, lookup)
             outcomes.append(Picked.of(call, picks))
         except Problem as problem:

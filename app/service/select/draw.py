@@ -40,9 +40,9 @@ class Pick:
     pending: bool  # whether the learner counts it as a pending impression
     probability: float | None
     lineup: Lineup
-    described: "Description | None" = None
+    described: Description | None = None
     keyless: bool = False  # set only where there is a visitor
-    split: "Split | None" = None
+    split: Split | None = None
     cohort: int | None = None
 
 

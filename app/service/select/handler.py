@@ -5,9 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from time import monotonic
-from typing import Any, Literal, NotRequired
-
-from typing_extensions import TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from ...bandit.policies.leader import Leader
 from ...limits import MOST_SELECTS
@@ -68,7 +66,7 @@ async def select_arms(
     give_up_at = monotonic() + service.page_patience()
     try:
         picks = pick_now(service, call, slots, caller)
-    except (NotKnownHere, NeedsFit):
+    except NotKnownHere, NeedsFit:
         picks = await pick_when_ready(service, call, slots, caller, Lookup(service.writer))
     first = picks[0]
     recorded: Sequence[Recorded | None] = ()

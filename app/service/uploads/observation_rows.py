@@ -105,7 +105,7 @@ class ObservationRows:
             ]
         at, days = cells.times(table, chunk, self._at)
         columns = chunk.lines, ids, arms, impressions, successes, values, at, days, contexts, texts
-        return map(Row, *columns)
+        return map(Row, *columns, strict=True)
 
     def _respelled(self, arms: list[Any]) -> list[Any]:
         """A name in another letter case is that arm's, unless two arms are spelled so."""

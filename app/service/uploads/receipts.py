@@ -3,9 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from operator import itemgetter
-from typing import NotRequired
-
-from typing_extensions import TypedDict
+from typing import NotRequired, TypedDict
 
 from ..rewards.record import Status
 from ..schemas.errors import Problem

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Callable, Collection, Sequence
 from itertools import starmap
 from sys import intern
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 from sqlalchemy import Select, Subquery, Table, select
@@ -24,8 +24,6 @@ from .session import Rows, Session
 from .statements import Statement, lookup, matching
 from .transaction import REMEMBERED
 
-T = TypeVar("T")
-
 
 class Updates(NamedTuple):
     revision: int
@@ -36,7 +34,7 @@ class Updates(NamedTuple):
     models: Sequence[tuple[int, int]] = ()  # an experiment, and its contextual model's revision
     # All experiments that still exist, for a worker so far behind that tombstones may have gone.
     existing: Collection[int] | None = None
-    packed: Sequence["Packed"] = ()  # at the start, the concluded experiments come only as these
+    packed: Sequence[Packed] = ()  # at the start, the concluded experiments come only as these
     grown: Collection[int] = ()  # experiments in which this worker has just opened a period
 
     def touched(self) -> set[int]:
@@ -86,7 +84,7 @@ _EXISTING = select(tables.experiments.c.id).where(tables.experiments.c.name.is_n
 def read_updates(session: Session, since: int, revision: int, edited: int) -> Updates:
     """`revision` and `edited` are the head's, in the session's snapshot."""
 
-    def read(statement: Statement, decode: Callable[..., T]) -> list[T]:
+    def read[T](statement: Statement, decode: Callable[..., T]) -> list[T]:
         return list(starmap(decode, session.fetch(statement, [(since,)])))
 
     if revision == since:

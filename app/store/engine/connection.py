@@ -11,15 +11,12 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from time import monotonic
-from typing import TypeVar
 
 from .database import Database
 from .postgres import PostgresTransaction
 from .session import HANG_SECONDS, StorageError
 from .sqlite import SqliteTransaction
 from .transaction import Busy, Transaction
-
-T = TypeVar("T")
 
 
 class Connection:
@@ -32,7 +29,7 @@ class Connection:
         self._busy_since: float | None = None
         self._id = secrets.randbits(62)
 
-    async def run(self, work: Callable[[Transaction], T], *, commit: bool) -> T:
+    async def run[T](self, work: Callable[[Transaction], T], *, commit: bool) -> T:
         """If `work` raises, its transaction is rolled back."""
         results: list[T] = []
 
@@ -98,7 +95,7 @@ class Connection:
         self._disconnect()
         self._thread.shutdown()
 
-    def _attempt(self, work: Callable[[Transaction], T]) -> T:
+    def _attempt[T](self, work: Callable[[Transaction], T]) -> T:
         transaction = self._connected()
         try:
             return work(transaction)

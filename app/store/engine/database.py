@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 
 from sqlalchemy import make_url
 from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
@@ -14,8 +13,6 @@ from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 from .postgres import URL_PARTS, postgres_engine
 from .session import HANG_SECONDS, DriverError, Session, StorageError
 from .sqlite import sqlite_engine
-
-T = TypeVar("T")
 
 READERS = 4
 
@@ -60,7 +57,7 @@ class Database:
         except self.errors as error:
             raise self.explain(error) from None
 
-    async def read(self, query: Callable[[Session], T]) -> T:
+    async def read[T](self, query: Callable[[Session], T]) -> T:
         """Run `query` in a thread, on one snapshot. Keep it short: it holds the WAL open."""
 
         def run(may_retry: bool) -> T:

@@ -56,7 +56,7 @@ def postgres_engine(start: str, hosts: str, rest: str) -> tuple[Engine, float]:
         options["connect_timeout"] = os.environ.get("PGCONNECT_TIMEOUT", CONNECT_SECONDS)
         options |= {name: ",".join(values) for name, values in url.normalized_query.items()}
         seconds = float(options["connect_timeout"]) * len(options.get("host", "").split(","))
-    except (ProgrammingError, ValueError):
+    except ProgrammingError, ValueError:
         raise StorageError("the URL's host or connect_timeout cannot be read") from None
     engine = create_engine(
         url.set(query={}),

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from math import inf
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any
 
 from ...limits import IDS_PER_TRANSACTION
 from ...monitoring import COMMIT_SECONDS, QUEUE_DEPTH
@@ -19,8 +19,6 @@ from .session import Refusal, StorageError
 from .transaction import Busy, Transaction
 
 log = logging.getLogger("highdraw")
-T = TypeVar("T")
-Item = TypeVar("Item")
 
 PATIENCE = 3.0  # how long a write waits for its turn
 STALLED_SECONDS = 0.7  # with no commit for this long, an overdue write means a failure
@@ -34,7 +32,7 @@ class Withdrawn(Exception):
     """A write in the group gave up before the commit began."""
 
 
-def _run_each(
+def _run_each[T](
     transaction: Transaction, jobs: list[Callable[[Transaction], T]]
 ) -> list[T | Refusal]:
     results: list[T | Refusal] = []
@@ -88,7 +86,7 @@ class Writer:
         self._watcher.cancel()
         self._connection.close()
 
-    def submit(
+    def submit[Item, T](
         self,
         apply: Callable[[Transaction, list[Item]], Sequence[T]],
         items: Sequence[Item],
@@ -110,7 +108,7 @@ class Writer:
         self._wake.set()
         return write.outcome
 
-    async def run(self, job: Callable[[Transaction], T]) -> T:
+    async def run[T](self, job: Callable[[Transaction], T]) -> T:
         """Submit a write that has nothing to gain from being pooled with others."""
         [result] = await self.submit(_run_each, [job])
         if isinstance(result, Refusal):
@@ -190,7 +188,7 @@ class Writer:
             return
         try:
             results, updates = await self._connection.run(partial(self._apply, group), commit=True)
-        except (Busy, Withdrawn):
+        except Busy, Withdrawn:
             self._queue.put_back(group)
             await asyncio.sleep(0.001)
         except StorageError as error:

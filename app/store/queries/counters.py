@@ -186,7 +186,7 @@ class CounterUpdate:
             total[HITS] += cell[HITS]
             if (holder := self._found.get((experiment, start))) and holder.merged:
                 of_merged[key], key = cell, (experiment, holder.start, arm)
-                cell = list(map(add, cell, whole[key]))
+                cell = list(map(add, cell, whole[key], strict=True))
             whole[key] = cell
         spans = [
             (experiment, period.start, period.finish, period.made, period.closes_at, revision)

@@ -157,7 +157,7 @@ def read_groups(
         is_lost = any(first <= until <= last for first, last in lost)
         for _, cohort, text in added:
             more = _parse(None)[:3] + _parse(text)[3:] if is_lost else _parse(text)
-            sums[cohort] = list(map(EXACT.add, sums.get(cohort) or _parse(None), more))
+            sums[cohort] = list(map(EXACT.add, sums.get(cohort) or _parse(None), more, strict=True))
         steps.append((until, sums.copy()))
     return steps
 

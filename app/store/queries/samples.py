@@ -177,7 +177,7 @@ def read_observed(session: Session, wanted: Wanted, first: int, before: int) -> 
     at, arm, impressions, values, contexts = zip(*rows, strict=True) if rows else [()] * 5
     rewards = [wanted.kind.rewards_in(float(value)) for value in values]
     outcome = np.array([wanted.kind.counted(value) for value, _ in rewards], dtype=float)
-    hits = np.array([times for _, times in rewards]) * ~np.isnan(outcome)
+    hits = np.array([times for _, times in rewards], dtype=float) * ~np.isnan(outcome)
     misses = wanted.kind.trials(np.array(impressions, dtype=float), hits) - hits
     hit_rows, hit_weight = _thinned(hits, MOST_ROWS - min(misses.sum(), MOST_ROWS // 2))
     miss_rows, miss_weight = _thinned(misses, MOST_ROWS - len(hit_rows))

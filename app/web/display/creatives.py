@@ -42,7 +42,7 @@ class Preview(NamedTuple):
     custom: str
 
     @classmethod
-    def of(cls, payload: Any) -> "Preview":
+    def of(cls, payload: Any) -> Preview:
         parts = _parts(payload)
         text, image, alt = (_as_text(parts.get(field)) for field in CONTENT)
         host = re.match(r"https?://(?:[^/\\?#]*@)?([^/\\?#\s]+)", image, re.IGNORECASE)

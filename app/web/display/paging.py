@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Callable, Mapping
-from typing import Generic, TypeVar
 from urllib.parse import urlencode
 
 PAGE_SIZE = 25
@@ -12,8 +11,6 @@ JOINER = r"[-_'\u00ad\u2010-\u2015\u2019]"  # hyphens, dashes and apostrophes
 ACCENT = re.compile(r"[\u0300-\u036f]")
 # Their accents are part of the letter.
 STROKED = str.maketrans("\u00f8\u0142\u0111\u0131", "oldi")
-
-T = TypeVar("T")
 
 
 def whole_number(text: str) -> int | None:
@@ -28,7 +25,7 @@ def _wanted(query: Mapping[str, str]) -> str:
     return query.get("q", "").strip()[:LONGEST_SEARCH]
 
 
-def search(items: list[T], query: Mapping[str, str], text: Callable[[T], str]) -> list[T]:
+def search[T](items: list[T], query: Mapping[str, str], text: Callable[[T], str]) -> list[T]:
     """Those whose `text` holds every word of `q`, whatever their order, accents and hyphens."""
     words = re.sub(JOINER, " ", _folded(_wanted(query))).split()
 
@@ -39,7 +36,7 @@ def search(items: list[T], query: Mapping[str, str], text: Callable[[T], str]) -
     return list(filter(matches, items)) if words else items
 
 
-class Paged(Generic[T]):
+class Paged[T]:
     """Follows the query's `page`. A page past the end is the last one."""
 
     def __init__(self, found: list[T], query: Mapping[str, str]) -> None:

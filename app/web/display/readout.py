@@ -129,10 +129,10 @@ class Readout:
         """Without hits too there is a first among equals, though no page calls it the leader."""
         if self._ended:  # after which schedules no longer matter
             able = np.array([arm.state == "active" for arm in self.arms])
-            first = np.lexsort((-np.where(self.tried, self.summary.mean, -np.inf), ~able))[0]
+            first = int(np.lexsort((-np.where(self.tried, self.summary.mean, -np.inf), ~able))[0])
         else:
             able, leader = self.live, self.summary.leader
-            first = able.argmax() if leader is None else leader
+            first = int(able.argmax()) if leader is None else leader
         if self.default and able[self.default.position]:
             return self.default
         return self.arms[first] if able.any() else None

@@ -162,7 +162,7 @@ def test_twenty_experiments_make_one_select_and_one_call_for_their_views(shop, a
         shop.create(2, name, exposure="view", sticky=number < 5)
     shop.through_site()
     sticky = ["data-highdraw-sticky"] * 5 + [""] * 15
-    slots = map('<span data-highdraw="{}" {}></span> '.format, names, sticky)
+    slots = map('<span data-highdraw="{}" {}></span> '.format, names, sticky, strict=True)
     assert all(any_tab.open(shop.publish("".join(slots))))
     eventually(lambda: all(shop.counts("impressions", name) for name in names))
     assert [path for path, _ in shop.site.posted] == [

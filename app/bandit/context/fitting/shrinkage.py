@@ -31,7 +31,8 @@ class Posterior(NamedTuple):
 def evidence(precision: Floats, total: Floats, variance: Floats | float) -> Floats:
     """The log Bayes factor of an effect with this prior variance, against none."""
     widening = 1 + variance * precision
-    return (variance * total**2 / widening - np.log(widening)) / 2
+    log_factor: Floats = (variance * total**2 / widening - np.log(widening)) / 2
+    return log_factor
 
 
 def independent(precision: Floats, total: Floats, prior: Floats) -> Posterior:
@@ -138,4 +139,5 @@ def _apart(table: Floats, precision: Floats) -> Floats:
 
 
 def _mix(odds: Floats, tables: Floats) -> Floats:
-    return (odds @ tables.reshape(len(odds), -1)).reshape(tables.shape[1:])
+    mixed: Floats = (odds @ tables.reshape(len(odds), -1)).reshape(tables.shape[1:])
+    return mixed
