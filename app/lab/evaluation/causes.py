@@ -27,9 +27,9 @@ NO_TARGET = (
     "could be served in every row, spelled as the log spells it."
 )
 TOO_EARLY = (
-    "Every decision's reward window is still open, and the log is too young to show that rewards "
-    "have stopped coming. Export it again later or, if you know that no more will come, add "
-    "--finished."
+    "Rewards may still be to come: the log is too young to show how long they take, or has them "
+    "for only a short run of its decisions. Export it again when more have come or, if you know "
+    "that none will, add --finished."
 )
 NO_FEATURES = "There are no features. Name the columns that describe a visitor with --features."
 

@@ -26,11 +26,12 @@ COLUMNS = (
     Column("visitor", synonyms=("visitor hash", "visitor id", "user id")),
     Column("candidates"),
 )
-# What only an export says. A metric has its own of the last two, with its name after a dot.
-OPEN, DECIDED, REWARDED, CAP = "window_open", "decided_at", "rewarded_at", "reward_cap"
+# What only an export says. A metric has its own of all but the first two, named after a dot.
+OPEN, DECIDED = "window_open", "decided_at"
+REWARDED, CAP, COUNT, KIND = "rewarded_at", "reward_cap", "reward_count", "reward_kind"
 EXPORTED = (
     *(Column(OPEN, "flag"), Column(DECIDED, "time")),
-    *(Column(REWARDED, "time"), Column(CAP, "number")),
+    *(Column(REWARDED, "time"), Column(CAP, "number"), Column(COUNT, "count"), Column(KIND)),
 )
 TARGET, DAY = "target", "day"
 TIMES = ("decidedat", "date", "day", "timestamp", "time", "at")
@@ -67,7 +68,7 @@ class Cells:
         parts: dict[str, list[NDArray[Any]]] = defaultdict(list)
         for chunk in table:
             parts["line"].append(np.array(chunk.lines))
-            for name in (*NUMBERS, OPEN, CAP):
+            for name in (*NUMBERS, OPEN, CAP, COUNT):
                 parts[name].append(np.array(chunk[name], dtype=float))
             for name in (DECIDED, REWARDED):
                 parts[name].append(np.array([at and at[0] for at in chunk[name]], dtype=float))
@@ -130,7 +131,8 @@ def _exported(table: Table) -> dict[str, str]:
     """The headings of those among EXPORTED that the file has for the values that are judged."""
     value = table.found["value"]
     metric = value.removeprefix("metric") if value.startswith("metric.") else ""
-    headings = {CAP: CAP + metric} if metric or value == "value" else {}
+    own = (CAP, COUNT, KIND) if metric or value == "value" else ()
+    headings = {name: name + metric for name in own}
     if OPEN in table.headings:
         headings |= {OPEN: OPEN, DECIDED: DECIDED, REWARDED: REWARDED + metric}
     return {name: heading for name, heading in headings.items() if heading in table.headings}
@@ -149,8 +151,7 @@ def _heading(table: Table, option: str, *spellings: str) -> str:
 
 
 def _stated_kind(table: Table) -> str | None:
-    """An export says what kind its column `value` is, but not its metrics."""
-    if table.found["value"] != "value" or "reward_kind" not in table.headings:
+    if KIND not in table.found:
         return None
-    cells = cells_at(list(table.header.below), table.headings.index("reward_kind"))
+    cells = cells_at(list(table.header.below), table.headings.index(table.found[KIND]))
     return next((cell for cell in cells if cell in ("binary", "revenue", "gaussian")), None)

@@ -12,7 +12,7 @@ import numpy as np
 from ...bandit.arrays import Flags, Floats, Ints
 from ...files import FileError, open_as_csv
 from ...files.records import ASSUMED
-from .cells import CAP, DAY, DECIDED, NUMBERS, OPEN, REWARDED, TARGET, Cells, Request
+from .cells import CAP, COUNT, DAY, DECIDED, NUMBERS, OPEN, REWARDED, TARGET, Cells, Request
 from .log import NO_ARM, Log
 from .returns import NO_HOLDER, combined, holders_of
 from .waiting import settled
@@ -41,11 +41,11 @@ def read_log(path: Path, request: Request, progress: Callable[[float], object] =
     own, cap = columns["value"], columns[CAP]
     holders = holders_of(columns["visitor"], columns["arm"], seen, cells.is_export)
     given = ~np.isnan(own) & (holders != NO_HOLDER)
-    kind = request.kind or cells.stated_kind or _kind_of(own[seen | given], cells.is_export)
+    kind = request.kind or cells.stated_kind or _kind_of(own[seen | given])
     if kind == "binary":
         wrong = given & ~np.isin(own, (0, 1))
         cells.refuse(wrong, "value", "is not 0 or 1. Correct it, or give another --kind.")
-    value = combined(kind, np.where(own > cap, cap, own), holders)
+    value = combined(kind, np.where(own > cap, cap, own), columns[COUNT], holders)
     empty = np.isnan(value) & seen
     kept = seen & ~empty if kind == "gaussian" else seen
     if not kept.any():
@@ -57,7 +57,7 @@ def read_log(path: Path, request: Request, progress: Callable[[float], object] =
         notes.append(f"The values in {returns:,} of those count for their visitor's impression.")
     if empty.any() and kind != "binary":
         notes.append(f"The value is empty in {empty.sum():,} of the rows. {EMPTY_VALUES[kind]}")
-    waiting = _waiting(columns, seen, kind, request.finished)
+    waiting = np.zeros_like(seen) if request.finished else _waiting(columns, seen, kind)
     too_early = not (kept & ~waiting).any()
     if not too_early:
         kept = kept & ~waiting
@@ -88,17 +88,14 @@ def read_log(path: Path, request: Request, progress: Callable[[float], object] =
     )
 
 
-def _waiting(columns: Mapping[str, Any], seen: Flags, kind: str, finished: bool) -> Flags:
+def _waiting(columns: Mapping[str, Any], seen: Flags, kind: str) -> Flags:
     """The impressions whose rewards may still be on their way."""
-    waiting: Flags = seen & (columns[OPEN] == 1) & (not finished)
-    if waiting.any():
-        # A 0 that is sent at once says nothing of how long a click or an order takes.
-        rewarded = np.where(
-            (columns["value"] != 0) | (kind == "gaussian"), columns[REWARDED], np.nan
-        )
-        waiting[seen] = ~settled(
-            columns["arm"][seen], columns[DECIDED][seen], rewarded[seen], waiting[seen]
-        )
+    # A 0 that is sent at once says nothing of how long a click or an order takes.
+    rewarded = np.where((columns["value"] != 0) | (kind == "gaussian"), columns[REWARDED], np.nan)
+    waiting = seen.copy()
+    waiting[seen] = ~settled(
+        columns["arm"][seen], columns[DECIDED][seen], rewarded[seen], columns[OPEN][seen] == 1
+    )
     return waiting
 
 
@@ -106,7 +103,7 @@ def _notes_on_waiting(columns: Mapping[str, Any], waiting: Flags, kept: Flags) -
     notes = []
     if waiting.any():
         notes.append(
-            f"Left out as too new to have had their rewards: {waiting.sum():,} of the rows."
+            f"Left out, since their rewards may still be to come: {waiting.sum():,} of the rows."
         )
     if still_open := np.count_nonzero(columns[OPEN][kept] == 1):
         notes.append(
@@ -132,14 +129,14 @@ def _check_cells(cells: Cells) -> None:
     cells.refuse(abs(cells.columns["value"]) > LARGEST, "value", "is too large to be a reward.")
 
 
-def _kind_of(values: Floats, is_export: bool) -> str:
+def _kind_of(values: Floats) -> str:
+    """For a log that does not say."""
     given = values[~np.isnan(values)]
     if (given == 1).all():
         return "binary"
     empty, negative = 1 - len(given) / len(values), np.mean(given < 0)
     earnings = "binary" if np.isin(given, (0, 1)).all() else "revenue"
-    # An export has its refunds taken off their orders, so its revenue is never negative.
-    if empty > FEW_EMPTY and negative <= (0 if is_export else MOST_REFUNDS):
+    if empty > FEW_EMPTY and negative <= MOST_REFUNDS:
         raise FileError(
             f"{empty:.0%} of the values are empty. Add --kind {earnings} if those impressions "
             "earned nothing, or --kind gaussian if they are scores that never came."

@@ -21,14 +21,17 @@ def holders_of(visitor: Ints, arm: Ints, seen: Flags, is_export: bool) -> Ints:
     return holders
 
 
-def combined(kind: str, values: Floats, holders: Ints) -> Floats:
-    """Each impression's value with those of its returns, joined as the server joins them."""
+def combined(kind: str, values: Floats, counts: Floats, holders: Ints) -> Floats:
+    """Each impression's value with those of its returns, joined as the server joins them.
+
+    `counts` is how many rewards each value was made of, or NaN if the log does not say.
+    """
     elsewhere = (holders != np.arange(len(values))) & (holders != NO_HOLDER)
     later = defaultdict(list)
     for row in np.flatnonzero(elsewhere & ~np.isnan(values)):
-        later[holders[row]].append(values[row])
-    joined = values.copy()
-    for row, own in later.items():
-        own += [] if np.isnan(values[row]) else [values[row]]
-        joined[row] = KINDS[kind].combined(own, [1] * len(own))
+        later[holders[row]].append(row)
+    joined, weights = values.copy(), np.fmax(counts, 1)
+    for holder, rows in later.items():
+        rows += [] if np.isnan(values[holder]) else [holder]
+        joined[holder] = KINDS[kind].combined(values[rows].tolist(), weights[rows].tolist())
     return joined

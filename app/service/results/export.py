@@ -32,7 +32,7 @@ HEADINGS = (
     *("decision", "arm", "decided_at", "seen", "value", "rewarded_at", "visitor_hash"),
     *("probability", "group", "candidates", "reward_kind", "reward_cap", "window_open"),
 )
-FOR_METRICS = ("metric", "rewarded_at", "reward_cap")
+FOR_METRICS = ("metric", "rewarded_at", "reward_cap", "reward_kind", "reward_count")
 PART_BYTES = 1 << 20
 
 
@@ -75,6 +75,7 @@ class _Table:
             *HEADINGS,
             *(CONTEXT + name for name in self._features),
             *(f"{heading}.{each.name}" for heading in FOR_METRICS for each in self._metrics),
+            "reward_count",
         ]
 
     async def columns(self, rows: list[Logged]) -> list[Cells]:
@@ -96,6 +97,7 @@ class _Table:
             ["1" if at >= self._open_from else "0" for at in page.at],
             *await self._contexts(page.context),
             *await self._measured(rows),
+            _counts(page.value, page.rewards),
         ]
 
     async def _candidates(self, sets: list[tuple[int | None, str | None]]) -> Cells:
@@ -145,12 +147,20 @@ class _Table:
             partial(export.measured, experiment=self._experiment.id, rows=rows)
         )
         numbers = range(1, len(self._metrics) + 1)
-        columns = [[found.get((row.id, i), (None, None)) for row in rows] for i in numbers]
+        columns = [[found.get((row.id, i), (None,) * 3) for row in rows] for i in numbers]
+        values, times, rewards = zip(*(zip(*each, strict=True) for each in columns), strict=True)
         return [
-            *(_each([value for value, _ in column], _number) for column in columns),
-            *(_times([at for _, at in column]) for column in columns),
+            *(_each(column, _number) for column in values),
+            *map(_times, times),
             *([_cap(each.kind)] * len(rows) for each in self._metrics),
+            *([each.kind.name] * len(rows) for each in self._metrics),
+            *map(_counts, values, rewards, strict=True),
         ]
+
+
+def _counts(values: Sequence[object], rewards: Sequence[int | None]) -> Cells:
+    """A number of rewards is stored only once there are several."""
+    return ["" if v is None else str(n or 1) for v, n in zip(values, rewards, strict=True)]
 
 
 def _cap(kind: Kind) -> str:

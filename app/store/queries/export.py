@@ -32,6 +32,7 @@ class Logged(NamedTuple):
     seen: int
     value: float | str | None
     rewarded_at: int | None
+    rewards: int | None
     visitor: int | None
     probability: float | str | None
     cohort: int | None
@@ -58,7 +59,8 @@ def _page(given: Subquery) -> Select[*tuple[Any, ...]]:
 def _measured(given: Subquery) -> Select[*tuple[Any, ...]]:
     (experiment, after, last), c = scalars(given), measurements.c
     own = c.experiment == experiment, c.decision > after, c.decision <= last
-    return select(c.decision, c.metric, exact(c.value).label("value"), c.rewarded_at).where(*own)
+    value = exact(c.value).label("value")
+    return select(c.decision, c.metric, value, c.rewarded_at, c.rewards).where(*own)
 
 
 _BOUNDS = [column(name, BigInteger) for name in Extent._fields]
@@ -79,9 +81,9 @@ def first_page(session: Session, wanted: Extent) -> list[Logged]:
 
 
 def measured(session: Session, experiment: int, rows: list[Logged]) -> dict[tuple[int, int], Any]:
-    """These decisions' values and their times, by decision and metric."""
+    """These decisions' values, times and numbers of rewards, by decision and metric."""
     found = session.fetch_packed(_MEASURED, [(experiment, rows[0].id - 1, rows[-1].id)])
-    return {(decision, metric): (value, at) for decision, metric, value, at in found}
+    return {(decision, metric): rest for decision, metric, *rest in found}
 
 
 def arms_served(session: Session, wanted: Extent) -> int:

@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.api import ok
 from tests.support.evaluation import ARMS, RATES, holds, results, write
+from tests.support.uploads import tally, upload
 
 DEVICES = ("phone", "desktop")
 
@@ -37,6 +38,7 @@ def near(estimate, truth):
     return abs(estimate["mean"] - truth) < np.ptp(estimate["interval"]) < 0.4 * truth
 
 
+@pytest.mark.usefixtures("repeatable")
 def test_an_export_with_a_holdout_and_returning_visitors_needs_no_options(api, tmp_path):
     create(api, explore=0.5, sticky=True, holdout={"share": 0.2, "arm": "red"})
     rng = np.random.default_rng(0)
@@ -89,17 +91,24 @@ def running(folder, hours, quick, slow, window=168, slow_share=0.5):
     decided, is_slow = np.linspace(0, hours * HOUR, rows), rng.random(rows) < slow_share
     rewarded = decided + rng.exponential(np.where(is_slow, slow, quick))
     came = (rng.random(rows) < np.where(is_slow, 0.3, 0.2)) & (rewarded < hours * HOUR)
+    arm, probability = np.where(is_slow, "slow", "quick"), abs(1 - is_slow - slow_share)
+    return exported(folder, decided, np.where(came, rewarded, np.nan), window, arm, probability)
+
+
+def exported(folder, decided, rewarded, window=168, arm="a", probability=1):
+    """As at the last decision. `rewarded` is NaN where no click came."""
 
     def texts(seconds):
         return np.datetime_as_string((1e6 * seconds).astype("datetime64[us]"), timezone="UTC")
 
+    came = ~np.isnan(rewarded)
     columns = {
-        "arm": np.where(is_slow, "slow", "quick"),
+        "arm": np.broadcast_to(arm, came.shape),
         "decided_at": texts(decided),
         "value": np.where(came, "1", ""),
         "rewarded_at": np.where(came, texts(rewarded), ""),
-        "probability": np.where(is_slow, slow_share, 1 - slow_share),
-        "window_open": 1 * (decided > (hours - window) * HOUR),
+        "probability": np.broadcast_to(probability, came.shape),
+        "window_open": 1 * (decided > decided[-1] - window * HOUR),
     }
     return write(folder, columns)
 
@@ -133,11 +142,70 @@ def test_a_log_that_is_younger_than_its_delays_gives_no_numbers(tmp_path, traffi
     assert "--finished" in found["cannot_tell"]["logged"]["reason"]
 
 
+def clicks(rows):
+    """The times of three days' decisions, of which these rows have a click after ten seconds."""
+    decided, rewarded = np.linspace(0, 72 * HOUR, 3500), np.full(3500, np.nan)
+    rewarded[rows] = decided[rows] + 10
+    return decided, rewarded
+
+
+@pytest.mark.parametrize(
+    ("trials", "window"),
+    [
+        ([0], 168),
+        ([0], 24),
+        (range(5), 24),
+        *((range(20), window) for window in (168, 71.6, 24)),
+        ([*range(20), 3490], 168),
+        (range(2000, 2020), 168),
+        (range(3470, 3490), 168),
+    ],
+)
+def test_trial_rewards_do_not_pass_for_the_real_ones(tmp_path, trials, window):
+    found = results(exported(tmp_path, *clicks(trials), window))
+    assert found["logged"] is None and "--finished" in found["cannot_tell"]["logged"]["reason"]
+
+
+@pytest.mark.parametrize("window", [168, 1, 0])
+@pytest.mark.parametrize("stray_hours", [[], [35, 60, 71]])
+def test_decisions_after_the_rewards_stopped_are_left_out(tmp_path, window, stray_hours):
+    decided, rewarded = clicks([row for row in range(1400) if row % 5])
+    rewarded[1 : 1 + len(stray_hours)] = HOUR * np.array(stray_hours)
+    found = results(exported(tmp_path, decided, rewarded, window))
+    assert found["impressions"] == pytest.approx(1400, abs=5)
+    assert found["logged"]["mean"] == pytest.approx(0.8, abs=0.002)
+
+
+def test_a_script_is_judged_without_the_odd_decision_that_came_later(tmp_path):
+    decided = np.append(np.linspace(0, 5, 500), [HOUR] * 20)
+    rewarded = np.where((np.arange(520) % 5 == 0) & (decided < HOUR), 6, np.nan)
+    found = results(exported(tmp_path, decided, rewarded))
+    assert (found["impressions"], found["logged"]["mean"]) == (500, pytest.approx(0.2))
+
+
+@pytest.mark.parametrize(
+    ("hours", "small_arm"), [([67], 0), ([71.9], 0), ([50, 67, 71], 0), ([67], 50)]
+)
+def test_a_few_late_clicks_take_no_numbers_away(tmp_path, hours, small_arm):
+    decided, rewarded = clicks(range(4, 3499, 5))
+    rewarded[: len(hours)] = HOUR * np.array(hours)
+    arm = np.where(np.arange(3500) < small_arm, "small", "large")
+    found = results(exported(tmp_path, decided, rewarded, arm=arm))
+    assert found["impressions"] > 3490
+    assert found["logged"]["mean"] == pytest.approx(0.2, abs=0.002)
+
+
+def test_a_second_wave_of_rewards_is_not_taken_for_a_few_late_clicks(tmp_path):
+    decided, rewarded = clicks(range(4, 3499, 5))
+    rewarded[:40:5] = decided[:40:5] + 71 * HOUR
+    assert results(exported(tmp_path, decided, rewarded))["logged"] is None
+
+
 @pytest.mark.both_databases
 def test_late_orders_are_awaited_and_capped_for_a_reward_and_a_metric(api, clock, tmp_path):
     metrics = {"tips": {"kind": "revenue", "cap": 5}}
     api.create(policy="uniform", reward={"kind": "revenue", "cap": 100}, metrics=metrics)
-    tips = "--columns", "value:metric.tips", "--kind", "revenue"
+    tips = "--columns", "value:metric.tips"
 
     def pay(choices, *values, **fields):
         pairs = zip(choices, values, strict=False)
@@ -193,3 +261,41 @@ def test_what_sticky_visitors_earn_on_their_return_counts(
     trials = (100, 200) if reward["kind"] == "gaussian" else (400, 400)
     assert found["impressions"] == sum(trials)
     assert found["logged"]["mean"] == pytest.approx(np.average(means, weights=trials))
+
+
+@pytest.mark.both_databases
+def test_a_sticky_visitors_scores_all_weigh_the_same(api, clock, tmp_path):
+    score = {"kind": "gaussian"}
+    api.create(sticky=True, reward=score, metrics={"stars": score}, reward_window=60)
+    for values, stars in (([1] * 9, [2]), ([5], [6] * 3)):
+        for visitor in ("ann", "bob"):
+            decision = api.select(visitor=visitor)["decision"]
+            api.reward_many(
+                [
+                    {"decision": decision, "id": f"{visitor}{value}-{i}", "value": value, **fields}
+                    for each, fields in ((values, {}), (stars, {"metric": "stars"}))
+                    for i, value in enumerate(each)
+                ]
+            )
+        clock.skip(hours=1)
+    assert evaluated(api, tmp_path)["logged"]["mean"] == pytest.approx(1.4)
+    found = evaluated(api, tmp_path, "--columns", "value:metric.stars")
+    assert found["logged"]["mean"] == pytest.approx(5)
+    export = api.get("/experiments/ads/decisions").content
+    assert tally(upload(api, export)) == (0, 4, {})
+
+
+@pytest.mark.parametrize(
+    ("metric", "values", "mean"),
+    [
+        ({"kind": "revenue", "cap": 100}, [4.4] * 90, 3.96),
+        ({"kind": "gaussian"}, [1] * 40, 1),
+        ({"kind": "binary"}, [0, 1] * 20, 0.2),
+    ],
+)
+def test_an_export_says_the_kind_of_each_metric(api, tmp_path, metric, values, mean):
+    api.create(policy="uniform", metrics={"other": {}, "m": metric})
+    pairs = zip(api.select_many(100), values, strict=False)
+    api.reward_many([{"decision": c["decision"], "metric": "m", "value": v} for c, v in pairs])
+    found = evaluated(api, tmp_path, "--columns", "value:metric.m", "--finished")
+    assert (found["kind"], found["logged"]["mean"]) == (metric["kind"], pytest.approx(mean))

@@ -77,11 +77,9 @@ def test_names_that_may_be_garbled_come_with_their_cure(tmp_path):
     assert "option encoding" in " ".join(results(tmp_path / "log.csv", "--randomised")["notes"])
 
 
-def test_a_negative_value_in_an_export_is_a_score(tmp_path):
+def test_a_rare_negative_value_may_be_a_refund(tmp_path):
     log = {"arm": ["a"] * 100, "value": [-1] + [3] * 49 + [None] * 50}
     assert "Add --kind" in run(write(tmp_path, log), "--randomised").stderr
-    export = write(tmp_path, log | {"rewarded_at": [""] * 100})
-    assert results(export, "--randomised")["logged"]["mean"] == pytest.approx(2.92)
 
 
 def test_a_log_that_earned_nothing_is_not_sure_of_it(tmp_path):

@@ -134,9 +134,15 @@ def test_contexts_and_metrics_have_a_column_each(api):
         "rewarded_at.cost": told["rewarded_at.cost"],
         "reward_cap.opened": "",
         "reward_cap.cost": "",
+        "reward_kind.opened": "binary",
+        "reward_kind.cost": "gaussian",
+        "reward_count.opened": "",
+        "reward_count.cost": "1",
+        "reward_count": "",
     }
     assert told["rewarded_at.cost"] >= rows(api)[1]["decided_at"]
-    assert list(bare.values()) == ["1", "", "", "binary", "", "1", *[""] * 8]
+    fixed, kinds = ["1", "", "", "binary", "", "1"], ["binary", "gaussian"]
+    assert list(bare.values()) == [*fixed, *[""] * 8, *kinds, "", "", ""]
     assert tally(upload(api, export(api))) == (0, 2, {})
 
 
