@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 from decimal import Decimal
 from math import floor, log10
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from .bandit.model import Kind, Words
+lazy from .bandit.model import Kind, Words
 
 
 def mean_in_words(value: float, words: Words, beside: float | None = None) -> str:

@@ -1,6 +1,6 @@
 """The `highdraw` command.
 
-Each command imports what it needs when it runs, so that `--help` answers at once.
+The commands import all that is slow with `lazy`, so that `--help` answers at once.
 """
 
 import gc

@@ -18,6 +18,9 @@ from .common.calling import (
     url_option,
     whole_output,
 )
+lazy from ..files import Options, open_table
+lazy from ..files.columns import context_columns
+lazy from ..lab.mailing import ADDED, RECIPIENTS, Mailing
 
 
 def _web_address(context: click.Context, option: click.Parameter, text: str | None) -> str | None:
@@ -59,10 +62,6 @@ def assign(
     FILE is CSV or .xlsx, with a column headed visitor or e-mail. The experiment must be sticky, so
     that a rerun gives everyone the same arm. The exit status is 1 if any row was not recorded.
     """
-    from ..files import Options, open_table
-    from ..files.columns import context_columns
-    from ..lab.mailing import ADDED, RECIPIENTS, Mailing
-
     if output and output.exists() and output.samefile(file):
         raise click.UsageError("--output would overwrite the list. Choose another name.")
     with ExitStack() as stack:

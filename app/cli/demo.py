@@ -2,11 +2,14 @@
 
 from contextlib import suppress
 from threading import Thread
+lazy import webbrowser
 
 import click
 
 from .common.signals import signals_interrupt
 from .serve import listen
+lazy from ..client import ClientError
+lazy from ..lab.demo.run import demo_site, send_visitors
 
 
 @click.command()
@@ -19,9 +22,6 @@ from .serve import listen
 @click.option("--no-open", is_flag=True, help="Print the addresses, but open no browser.")
 def demo(port: int | None, no_open: bool) -> None:
     """Try Highdraw on a sample page of ads, with simulated visitors. Nothing is kept."""
-    from ..client import ClientError
-    from ..lab.demo.run import demo_site, send_visitors
-
     if port:  # or another Highdraw on it would pass for the temporary one
         listen("127.0.0.1", port).close()
     try:
@@ -40,7 +40,5 @@ def demo(port: int | None, no_open: bool) -> None:
 
 
 def _open(*urls: str) -> None:
-    import webbrowser
-
     for url in urls:
         webbrowser.open_new_tab(url)

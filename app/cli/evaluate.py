@@ -8,6 +8,13 @@ import click
 
 from .common.calling import encoding_option, file_argument, progress_bar, sheet_option
 from .common.options import plot_option
+lazy from ..files import FileError, Options
+lazy from ..lab.evaluation import ways
+lazy from ..lab.evaluation.cells import Request
+lazy from ..lab.evaluation.plot import plot
+lazy from ..lab.evaluation.reading import read_log
+lazy from ..lab.evaluation.show import show
+lazy from ..lab.evaluation.summary import Summary
 
 
 def _features(
@@ -69,13 +76,6 @@ def evaluate(
     FILE is Highdraw's export, or any CSV or .xlsx table with a row for each impression: its arm,
     its value, and the probability that this arm had. No server is needed.
     """
-    from ..files import FileError, Options
-    from ..lab.evaluation import ways
-    from ..lab.evaluation.cells import Request
-    from ..lab.evaluation.reading import read_log
-    from ..lab.evaluation.show import show
-    from ..lab.evaluation.summary import Summary
-
     try:
         request = Request(Options(**options), features, target, randomised, kind, finished)  # type: ignore[arg-type]
         with progress_bar() as progress:
@@ -87,8 +87,6 @@ def evaluate(
         raise click.ClickException(str(error)) from None
     try:
         if picture:  # First, because a reader such as `head` ends the command when it has enough.
-            from ..lab.evaluation.plot import plot
-
             plot(picture, summary)
     except OSError as error:
         raise click.FileError(str(picture), error.strerror) from None

@@ -7,14 +7,16 @@ from pathlib import Path
 import click
 
 from .common.storage import existing_database, storage_settings
+lazy from ..store.engine.database import Database
+lazy from ..store.maintenance.backup import back_up, move_database
+lazy from ..store.maintenance.migrate import migrate
+lazy from ..store.maintenance.verify import differences
 
 
 @click.command()
 @click.argument("out", type=click.Path(dir_okay=False, path_type=Path))
 def backup(out: Path) -> None:
     """Copy the SQLite database to a new file, while it serves."""
-    from ..store.maintenance.backup import back_up
-
     if out.exists():
         raise click.ClickException(f"{out} exists, and is not overwritten. Choose another name.")
     if not os.access(out.parent, os.W_OK):
@@ -29,8 +31,6 @@ def backup(out: Path) -> None:
 @click.command()
 def check() -> None:
     """Verify that the counters equal the log."""
-    from ..store.maintenance.verify import differences
-
     with existing_database() as database, database.session() as session:
         found = list(differences(session))
     if found:
@@ -45,10 +45,6 @@ def move(url: str) -> None:
 
     Stop the server first. The SQLite file is left as it is.
     """
-    from ..store.engine.database import Database
-    from ..store.maintenance.backup import move_database
-    from ..store.maintenance.migrate import migrate
-
     with existing_database() as source, closing(Database(url)) as target:
         if source.file is None or target.file is not None:
             raise click.ClickException(

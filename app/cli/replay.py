@@ -6,22 +6,27 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
+lazy from rich.console import Console
+lazy from rich.progress import Progress
 
 from .common.calling import encoding_option, sheet_option
 from .common.options import items_of, plot_option
 from .common.signals import signals_interrupt
-
-if TYPE_CHECKING:
-    from ..client import Client
-    from ..lab.replay.play import Replay, Run
+lazy from ..bandit.policies import POLICIES
+lazy from ..client import Client, ClientError, connect
+lazy from ..files import FileError, Options
+lazy from ..files.records import ASSUMED
+lazy from ..lab.replay.play import Replay, Run
+lazy from ..lab.replay.plot import plot
+lazy from ..lab.replay.scores import score
+lazy from ..lab.replay.show import show
+lazy from ..lab.replay.table import ClickTable
+lazy from ..lab.server import temporary_server
 
 
 def _policies(context: click.Context, option: click.Parameter, text: str) -> list[str]:
-    from ..bandit.policies import POLICIES
-
     if text == "all":
         return list(POLICIES)
     choice = click.Choice(list(POLICIES))
@@ -75,14 +80,6 @@ def replay(
     FILE is a CSV or .xlsx table with a column for each ad and a row for each user: 1 if that user
     would click that ad, or else 0. Without it, a table is simulated.
     """
-    from ..client import ClientError
-    from ..files import FileError, Options
-    from ..files.records import ASSUMED
-    from ..lab.replay.play import Replay
-    from ..lab.replay.scores import score
-    from ..lab.replay.show import show
-    from ..lab.replay.table import ClickTable
-
     try:
         options = Options(encoding=encoding, sheet=sheet)
         table = ClickTable.read(file, options, rounds) if file else ClickTable.simulate(rounds)
@@ -95,8 +92,6 @@ def replay(
     results = score(table, runs, seeds, batch)
     try:
         if picture:  # First, because a reader such as `head` ends the command when it has enough.
-            from ..lab.replay.plot import plot
-
             plot(picture, table, runs, results)
     except OSError as error:
         raise click.FileError(str(picture), error.strerror) from None
@@ -109,9 +104,6 @@ def replay(
 
 @contextmanager
 def _server(url: str | None) -> Iterator[Callable[[], Client]]:
-    from ..client import Client, connect
-    from ..lab.server import temporary_server
-
     if url is not None:
         yield partial(connect, url)
     else:
@@ -120,9 +112,6 @@ def _server(url: str | None) -> Iterator[Callable[[], Client]]:
 
 
 def _run(replay: Replay, url: str | None) -> dict[str, list[Run]]:
-    from rich.console import Console
-    from rich.progress import Progress
-
     console = Console(stderr=True)
     progress = Progress(console=console, transient=True, disable=not sys.stderr.isatty())
     task = progress.add_task("Replaying", total=replay.total_rounds)

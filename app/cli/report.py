@@ -1,15 +1,15 @@
 """`highdraw report`."""
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from ..sentences import lift_in_words, mean_in_words
 from .common.calling import address, server, url_option
-
-if TYPE_CHECKING:
-    from ..bandit.model import Words
+lazy from ..bandit.kinds import KINDS, TALLIES
+lazy from ..bandit.model import Words
+lazy from ..lab.terminal import Terminal
 
 
 @click.command()
@@ -34,9 +34,6 @@ def report(name: str, top: int, by: str | None, as_json: bool, url: str | None) 
 
 
 def _show(found: dict[str, Any], settings: dict[str, Any], top: int, by: str | None) -> None:
-    from ..bandit.kinds import KINDS
-    from ..lab.terminal import Terminal
-
     terminal = Terminal()
 
     def print_table(headings: list[str], *rows: list[str]) -> None:
@@ -68,8 +65,6 @@ def _show(found: dict[str, Any], settings: dict[str, Any], top: int, by: str | N
 
 def _arm_rows(arms: list[dict[str, Any]], words: Words) -> list[list[str]]:
     """The headings come first."""
-    from ..bandit.kinds import TALLIES
-
     counts = [count for count in ("impressions", *TALLIES) if count in arms[0]]
     rows = [["Arm", *map(str.title, counts), "Mean", "95% interval", "P(best)", "Exp. loss"]]
     for arm in arms:
@@ -111,8 +106,6 @@ def _is_unlike(own: dict[str, Any]) -> bool:
 
 
 def _standing(found: dict[str, Any], settings: dict[str, Any]) -> list[str]:
-    from ..bandit.kinds import KINDS
-
     lines, earlier, holdout = [], found["last_winner"], settings["holdout"]
     if earlier and earlier["arm"] != (found["winner"] or {}).get("arm"):
         how = "was the provisional winner" if earlier["provisional"] else "won"

@@ -8,11 +8,16 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+lazy import logging.config
 
 import click
+lazy import uvicorn
 
 from .common.signals import signals_interrupt
 from .common.storage import storage_settings
+lazy from ..api.protocol import Protocol
+lazy from ..service.runtime.lifetime import prepare
+lazy from .workers import Workers
 
 SHUTDOWN_SECONDS = 5
 OPEN_FILES = 65_536
@@ -45,8 +50,6 @@ UVICORN_OPTIONS: dict[str, Any] = {
 @click.option("--workers", default=1, type=click.IntRange(1), help="How many processes serve.")
 def serve(host: str, port: int, workers: int) -> None:
     """Migrate the database and serve. Settings are HIGHDRAW_* environment variables."""
-    import logging.config
-
     logging.config.dictConfig(LOGGING)
     _raise_file_limit()
     # Listening comes first, so that a call made as soon as the address is printed is answered.
@@ -55,8 +58,6 @@ def serve(host: str, port: int, workers: int) -> None:
             folder = stack.enter_context(TemporaryDirectory(prefix="highdraw-metrics-"))
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
         with storage_settings() as settings:
-            from ..service.runtime.lifetime import prepare
-
             prepare(settings)
         _welcome(host, port, None if settings.admin_key else settings.admin_key_file)
         _run(listener, workers)
@@ -83,11 +84,6 @@ def _raise_file_limit() -> None:
 
 
 def _run(listener: socket.socket, workers: int) -> None:
-    import uvicorn
-
-    from ..api.protocol import Protocol
-    from .workers import Workers
-
     config = uvicorn.Config(
         "highdraw.main:worker", factory=True, workers=workers, http=Protocol, **UVICORN_OPTIONS
     )

@@ -5,19 +5,23 @@ import sys
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+lazy from rich.console import Console
+lazy from rich.progress import Progress
 
 from ..limits import MOST_ARMS
 from .common.options import items_of, plot_option
+lazy from ..files import FileError
+lazy from ..lab.simulation import personalise, results, run
+lazy from ..lab.simulation.results import Comparison
+lazy from ..lab.simulation.run import SIMULATED
+lazy from ..lab.simulation.scenarios import SCENARIOS, Scenario, given, headlines
+lazy from ..lab.simulation.visitors import DATA_SETS, INVENTED, Invented, Labelled, labelled
 
-if TYPE_CHECKING:
-    from ..lab.simulation.results import Comparison
-    from ..lab.simulation.scenarios import Scenario
-    from ..lab.simulation.visitors import Invented, Labelled
+type AnyScenario = Scenario | Invented | Labelled
 
-    AnyScenario = Scenario | Invented | Labelled
 
 CLICK_SCENARIOS = ("ads", "headlines", "pair", "many", "delay", "churn", "drift", "swing")
 CONTEXT_SCENARIOS = (
@@ -39,8 +43,6 @@ MOST_BATCH = 100_000
 
 
 def _policies(context: click.Context, option: click.Parameter, text: str) -> list[str]:
-    from ..lab.simulation.run import SIMULATED
-
     choice = click.Choice(list(SIMULATED))
     return list(dict.fromkeys(choice.convert(name, option, context) for name in items_of(text)))
 
@@ -114,8 +116,6 @@ def simulate(
     With context: segments, useless, pages, ages, crossed, catalog, shuttle,
       letters, or context for all eight; and variants such as segments-drift
     """
-    from ..lab.simulation import results
-
     own = _own_scenario(rates, means, sigma, decisions, batch)
     scenarios = _named_scenarios(names or (() if own else ("ads",)), data) | own
     if not scenarios:
@@ -148,8 +148,6 @@ def _own_scenario(
     decisions: int | None,
     batch: int | None,
 ) -> dict[str, AnyScenario]:
-    from ..lab.simulation.scenarios import given
-
     if rates and means:
         raise click.UsageError("Give --rates or --means, not both.")
     if sigma is not None and not (means and 1e-12 <= sigma <= 1e12):
@@ -164,10 +162,6 @@ def _own_scenario(
 
 
 def _named_scenarios(names: tuple[str, ...], data: Path | None) -> dict[str, AnyScenario]:
-    from ..files import FileError
-    from ..lab.simulation.scenarios import SCENARIOS, headlines
-    from ..lab.simulation.visitors import DATA_SETS, INVENTED, labelled
-
     wanted = [each for name in names for each in GROUPS.get(name, [name])]
     known: dict[str, AnyScenario] = {**SCENARIOS, **INVENTED}
     for name in (name for name in DATA_SETS if name in wanted):
@@ -193,13 +187,6 @@ def _named_scenarios(names: tuple[str, ...], data: Path | None) -> dict[str, Any
 
 
 def _compare(scenarios: dict[str, AnyScenario], policies: list[str], seed: int) -> list[Comparison]:
-    from rich.console import Console
-    from rich.progress import Progress
-
-    from ..lab.simulation import personalise, run
-    from ..lab.simulation.results import Comparison
-    from ..lab.simulation.scenarios import Scenario
-
     def play(scenario: AnyScenario, policy: str) -> run.Regrets:
         if isinstance(scenario, Scenario):
             return run.simulate(scenario, policy, seed, advance)

@@ -17,6 +17,7 @@ from .common.calling import (
     sheet_option,
     url_option,
 )
+lazy from ..files import Options, open_as_csv
 
 BLOCK = 1 << 18
 PROBLEMS_SHOWN = 10
@@ -52,8 +53,6 @@ def upload(
     FILE is CSV, .xlsx or .json. Sending it again is always safe. The exit status is 1 if any row
     is rejected.
     """
-    from ..files import Options, open_as_csv
-
     if observations and not options["experiment"]:
         raise click.UsageError("--observations needs --experiment NAME.")
     path = address(options["experiment"], "/observations") if observations else "/reward/batch"

@@ -12,6 +12,7 @@ import zipfile
 from contextlib import suppress
 from subprocess import PIPE
 from typing import IO
+lazy import resource  # not on Windows, where the commands may run
 
 from .errors import FileError
 from .options import Options
@@ -54,8 +55,6 @@ async def write_sheet_confined(book: IO[bytes], out: IO[bytes], options: Options
 
 
 def _convert(options: Options) -> None:
-    import resource  # not on Windows, where the commands may run
-
     os.nice(10)
     limits = {
         resource.RLIMIT_AS: MEMORY_BYTES,

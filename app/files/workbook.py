@@ -3,16 +3,21 @@
 import re
 from collections.abc import Sequence
 from datetime import date, datetime, time
-from typing import IO, TYPE_CHECKING
+from typing import IO
+
+lazy from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from ..quoting import quoted
 from .errors import FileError, listed
 from .options import Options
 from .text import guard
 from .writer import format_cell, join_cells
-
-if TYPE_CHECKING:
-    from python_calamine import CalamineSheet, CalamineWorkbook
 
 SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx and .ods; .xls
 LONGEST_NOTE = 50
@@ -30,8 +35,6 @@ def is_workbook(source: IO[bytes]) -> bool:
 
 
 def write_sheet(book: IO[bytes], out: IO[bytes], options: Options, *, one_line_rows: bool) -> None:
-    from python_calamine import CalamineError, CalamineWorkbook
-
     if options.encoding:
         raise FileError("A workbook knows its own encoding. Leave out the option encoding.")
     book.seek(0)
@@ -56,8 +59,6 @@ def write_sheet(book: IO[bytes], out: IO[bytes], options: Options, *, one_line_r
 
 
 def _choose_sheet(workbook: CalamineWorkbook, name: str | None) -> CalamineSheet:
-    from python_calamine import SheetTypeEnum, SheetVisibleEnum
-
     names = [
         sheet.name
         for sheet in workbook.sheets_metadata

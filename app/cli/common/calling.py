@@ -7,15 +7,15 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO
 from urllib.parse import quote
 
 import click
+lazy from rich.console import Console
+lazy from rich.progress import Progress
 
-if TYPE_CHECKING:
-    from rich.progress import Progress
-
-    from ...client import Client
+lazy from ...client import Client, ClientError, connect
+lazy from ...files import FileError
 
 
 def _writable(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
@@ -45,9 +45,6 @@ output_option = click.option(
 @contextmanager
 def server(url: str | None) -> Iterator[Client]:
     """A client. A refusal, or a fault in a file, ends the command with one line."""
-    from ...client import ClientError, connect
-    from ...files import FileError
-
     try:
         with connect(url) as client:
             yield client
@@ -65,9 +62,6 @@ def address(experiment: str, part: str = "") -> str:
 
 
 def progress_bar() -> Progress:
-    from rich.console import Console
-    from rich.progress import Progress
-
     console, hidden = Console(stderr=True), not sys.stderr.isatty()
     return Progress(console=console, transient=True, disable=hidden, redirect_stdout=False)
 

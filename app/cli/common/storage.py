@@ -2,21 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING
 
 import click
 
-if TYPE_CHECKING:
-    from ...settings import Settings
-    from ...store.engine.database import Database
+lazy from ...settings import Settings, SettingsError
+lazy from ...store.engine.database import Database
+lazy from ...store.engine.session import StorageError
+lazy from ...store.maintenance.migrate import is_current
 
 
 @contextmanager
 def storage_settings() -> Iterator[Settings]:
     """The settings. A fault in them, or in reaching storage, ends the command with one line."""
-    from ...settings import Settings, SettingsError
-    from ...store.engine.session import StorageError
-
     try:
         yield Settings.from_environment()
     except (SettingsError, OSError) as error:
@@ -27,9 +24,6 @@ def storage_settings() -> Iterator[Settings]:
 
 @contextmanager
 def existing_database() -> Iterator[Database]:
-    from ...store.engine.database import Database
-    from ...store.maintenance.migrate import is_current
-
     with storage_settings() as settings, closing(Database(settings.database)) as database:
         if database.file and not database.file.exists():
             raise click.ClickException(f"There is no {database.file}. Set HIGHDRAW_DATA_DIR.")

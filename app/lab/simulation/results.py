@@ -7,10 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from rich.console import Console
 from rich.table import Table
+lazy from matplotlib.figure import Figure
+lazy from matplotlib.ticker import EngFormatter
 
 from .run import Regrets
 from .scenarios import Scenario
 from .visitors import Audience
+lazy from ..replay.plot import COLOURS
 
 BASELINE = "thompson"
 
@@ -82,11 +85,6 @@ def _number(value: float) -> str:
 
 def plot(path: Path, comparisons: list[Comparison]) -> None:
     """Mean regret over time, in one panel for each scenario."""
-    from matplotlib.figure import Figure
-    from matplotlib.ticker import EngFormatter
-
-    from ..replay.plot import COLOURS
-
     columns = min(len(comparisons), 2 if len(comparisons) == 4 else 4)
     rows = -(-len(comparisons) // columns)
     size = (max(4.2 * columns, 7), max(3.4 * rows, 4.5))

@@ -7,6 +7,8 @@ from importlib.util import find_spec
 from typing import Any
 
 from sqlalchemy import Engine, create_engine, event, make_url
+lazy from psycopg import ProgrammingError
+lazy from psycopg.conninfo import conninfo_to_dict
 
 from ..tables import commits
 from .session import HANG_SECONDS, StorageError
@@ -46,9 +48,6 @@ def postgres_engine(start: str, hosts: str, rest: str) -> tuple[Engine, float]:
         raise StorageError(
             "PostgreSQL needs the extra highdraw[postgres]: in a clone, pip install '.[postgres]'"
         )
-    from psycopg import ProgrammingError
-    from psycopg.conninfo import conninfo_to_dict
-
     url = make_url(start + rest).set(drivername="postgresql+psycopg")
     try:
         # SQLAlchemy knows neither a list of hosts nor a socket's folder there.

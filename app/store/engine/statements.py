@@ -76,7 +76,7 @@ class Statement:
         if dialect.name not in self._compiled:
             options = {"literal_binds": True}
             sql = str(self._build(dialect).compile(dialect=dialect, compile_kwargs=options))
-            # Python 3.12.0 to 3.12.3 warn of a numbered marker at every use.
+            # The markers lose their numbers, so that `_Append` can repeat them for each row.
             order = [int(number) - 1 for number in NUMBERED.findall(sql)]
             if order != list(range(len(order))):
                 self._reorder = itemgetter(*order)
