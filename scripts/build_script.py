@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Builds what is served as /highdraw.js from app/web/script/source. Needs esbuild on PATH.
+"""Builds what is served as /highdraw.js from app/web/script/source. Run `scripts/setup dev` first.
 
 The result is committed, so that installing Highdraw needs no JavaScript tools.
 """
@@ -8,7 +8,9 @@ import subprocess
 from hashlib import sha256
 from pathlib import Path
 
-FOLDER = Path(__file__).parents[1] / "app" / "web" / "script"
+ROOT = Path(__file__).parents[1]
+ESBUILD = ROOT / "node_modules" / ".bin" / "esbuild"
+FOLDER = ROOT / "app" / "web" / "script"
 BUILT = FOLDER / "highdraw.min.js"
 OLDEST = {"Chrome": "86", "Edge": "86", "Firefox": "78", "Safari": "14.1"}
 
@@ -24,6 +26,4 @@ if __name__ == "__main__":
     options = ["--bundle", "--minify", f"--target={targets}", f"--banner:js={first_line()}"]
     # All of them have `?.`, which esbuild spells out only for a bug in `f?.(...list)`. Avoid that.
     options.append("--supported:optional-chain=true")
-    subprocess.run(
-        ["esbuild", FOLDER / "source/main.js", *options, f"--outfile={BUILT}"], check=True
-    )
+    subprocess.run([ESBUILD, FOLDER / "source/main.js", *options, f"--outfile={BUILT}"], check=True)

@@ -77,7 +77,8 @@ def lifts(
         np.add.at(losses, (audience[who], arm), values <= 0.9)
         once_only = visits == "sticky" and kind.name == "binary"
         added = [-np.log1p(-p) if once_only else expected(kind, p) for p in (chance, if_held)]
-        for total, more in zip((seen, earned, due, due_if_held), (1, values, *added), strict=True):
+        additions = np.ones(len(who)), values, *added
+        for total, more in zip((seen, earned, due, due_if_held), additions, strict=True):
             np.add.at(total, who, more)
         trials, totals, gain = seen, earned, due - due_if_held
         if visits == "sticky":

@@ -66,6 +66,7 @@ class Case:
         for rows in world.steps():
             allowed = np.isfinite(world.means[rows])
             arms = np.arange(allowed.shape[1])
+            liking: np.ndarray
             if auto:
                 liking = auto.choose(rng, rows, arms[allowed[0]])[:, None] == arms
             elif self.logger == "thompson":

@@ -16,7 +16,7 @@ from tests.support.processes import growing_at_most, running_first
 
 HEALTH = b"GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n"
 ORIGIN = "https://shop.example"
-KEYLESS = f"POST /select HTTP/1.1\r\nOrigin: {ORIGIN}\r\n".encode()
+KEYLESS = f"POST /select HTTP/1.1\r\nHost: x\r\nOrigin: {ORIGIN}\r\n".encode()
 IMPATIENT = """
     import resource
     from highdraw.api import protocol
@@ -67,7 +67,7 @@ def test_an_endless_head_is_refused(server, start, filler):
 
 def test_a_head_may_reach_its_limit_but_not_pass_it(server):
     for size, status in ((65_536, b"200"), (65_537, b"431")):
-        head = b"GET /healthz HTTP/1.1\r\nA: ".ljust(size - 4, b"a") + b"\r\n\r\n"
+        head = b"GET /healthz HTTP/1.1\r\nHost: x\r\nA: ".ljust(size - 4, b"a") + b"\r\n\r\n"
         with connect(server, select_of("ads")) as link:
             assert link.recv(1000).endswith(b"}")  # head and body come at once
             link.sendall(head)

@@ -26,7 +26,8 @@ def test_a_refusal_does_not_wait_for_the_end_of_a_body(start_server):
             ("Content-Length: 99999999999", b""),
             ("Transfer-Encoding: chunked", chunk * (limit // 0x10000 + 1)),
         ):
-            head = f"POST {path} HTTP/1.1\r\nAuthorization: Bearer {server.key}\r\n{framing}"
+            key = f"Authorization: Bearer {server.key}"
+            head = f"POST {path} HTTP/1.1\r\nHost: x\r\n{key}\r\n{framing}"
             with socket.create_connection(("127.0.0.1", server.port), timeout=30) as link:
                 link.sendall(f"{head}\r\n\r\n".encode() + sent)
                 assert link.recv(12) == b"HTTP/1.1 413"

@@ -1,16 +1,13 @@
 """Slots and the manual's component in real React, in strict mode."""
 
-import os
-import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
+from scripts.build_script import ESBUILD, ROOT
 from tests.support.api import eventually
 from tests.support.docs import blocks
 
-MODULES = Path(os.environ.get("NODE_PATH", "/usr/share/nodejs"))
 APP = """
 import { StrictMode } from "react";
 import { flushSync } from "react-dom";
@@ -46,12 +43,11 @@ window.hydrate = (...props) =>
 
 @pytest.fixture(scope="module")
 def bundle():
-    if not (shutil.which("esbuild") and (MODULES / "react-dom").exists()):
-        pytest.skip(f"needs esbuild on PATH, and react and react-dom in {MODULES}")
+    if not ESBUILD.exists():
+        pytest.skip("needs esbuild and React, which scripts/setup installs if it finds Node.js")
     [component] = blocks("docs/web-pages.md", "jsx")
-    command = ["esbuild", "--bundle", "--loader=jsx", "--jsx=automatic"]
-    environment = os.environ | {"NODE_PATH": str(MODULES)}
-    return subprocess.check_output(command, input=component + APP, text=True, env=environment)
+    command = [ESBUILD, "--bundle", "--loader=jsx", "--jsx=automatic"]
+    return subprocess.check_output(command, input=component + APP, text=True, cwd=ROOT)
 
 
 @pytest.fixture
