@@ -33,12 +33,18 @@ class Silences:
     async def review(self, experiment: Experiment, exact: bool = True) -> Evidence:
         """Brings its silences up to date, and returns the whole evidence that they rest on."""
         experiment.unrewarded.start_over()
-        arms, known = experiment.tracked, experiment.status.silences
+        known, delays_in = (
+            experiment.status.silences,
+            partial(read_delays, experiment=experiment.id),
+        )
+        # Read first, or late rewards that the periods still lack could seem to end a silence.
+        earlier_delays = await self._database.read(delays_in) if known else None
+        arms = experiment.tracked
         evidence = await self._period_cache.evidence(experiment, exact=exact)
         history = History(evidence.periods, known)
 
         def read(session: Session) -> Sequence[Silence]:
-            if (delays := read_delays(session, experiment.id)) is None:
+            if (delays := earlier_delays or delays_in(session)) is None:
                 return known
             return tuple(
                 each._replace(silent_arms=tuple(arms.positions[list(each.silent_arms)].tolist()))

@@ -1,10 +1,12 @@
 """Broken tracking, in worlds whose true rates are known."""
 
+import asyncio
 import random
 from collections import Counter
 
 import pytest
 
+from highdraw.service.learning.period_cache import PeriodCache
 from tests.support.api import eventually
 from tests.support.dashboard import ADS, sign_in, text_of
 from tests.support.traffic import activity, click, observe
@@ -92,6 +94,26 @@ def test_two_workers_give_each_notice_once_with_nobody_asking(start_worker, cloc
     eventually(lambda: site.notices() == ["rewards_stopped", "rewards_resumed"])
     assert "The missing ones have come too" in activity(site.api, "rewards_resumed")[0]["text"]
     assert site.assert_true_estimate()["left_out"] == 0
+
+
+def test_rewards_that_come_during_a_review_end_no_silence_as_lost(api, clock, monkeypatch):
+    site = Site(api, clock, policy="uniform")
+    site.run(5)
+    site.run(8, working=())
+    assert site.api.report()["warnings"] == ["rewards_stopped"]
+    late, site.unsent = [site.unsent], []
+
+    async def evidence(*arguments, fetch=PeriodCache.evidence, **options):
+        found = await fetch(*arguments, **options)
+        if options["exact"] and late:
+            await asyncio.to_thread(site.send, late.pop())
+        return found
+
+    monkeypatch.setattr(PeriodCache, "evidence", evidence)
+    site.api.report()
+    assert site.assert_true_estimate()["left_out"] == 0
+    [resumed] = activity(site.api, "rewards_resumed")
+    assert "The missing ones have come too" in resumed["text"]
 
 
 @pytest.mark.parametrize(("kind", "policy"), [("binary", "thompson"), ("gaussian", "auto")])
