@@ -26,11 +26,11 @@ COLUMNS = (
     Column("visitor", synonyms=("visitor hash", "visitor id", "user id")),
     Column("candidates"),
 )
-# What only an export says. A metric has its own of all but the first two, named after a dot.
-OPEN, DECIDED = "window_open", "decided_at"
+# What only an export says. A metric has its own of all but the first three, named after a dot.
+OPEN, LOST, DECIDED = "window_open", "left_out", "decided_at"
 REWARDED, CAP, COUNT, KIND = "rewarded_at", "reward_cap", "reward_count", "reward_kind"
 EXPORTED = (
-    *(Column(OPEN, "flag"), Column(DECIDED, "time")),
+    *(Column(OPEN, "flag"), Column(LOST, "flag"), Column(DECIDED, "time")),
     *(Column(REWARDED, "time"), Column(CAP, "number"), Column(COUNT, "count"), Column(KIND)),
 )
 TARGET, DAY = "target", "day"
@@ -68,7 +68,7 @@ class Cells:
         parts: dict[str, list[NDArray[Any]]] = defaultdict(list)
         for chunk in table:
             parts["line"].append(np.array(chunk.lines))
-            for name in (*NUMBERS, OPEN, CAP, COUNT):
+            for name in (*NUMBERS, OPEN, LOST, CAP, COUNT):
                 parts[name].append(np.array(chunk[name], dtype=float))
             for name in (DECIDED, REWARDED):
                 parts[name].append(np.array([at and at[0] for at in chunk[name]], dtype=float))
@@ -134,7 +134,7 @@ def _exported(table: Table) -> dict[str, str]:
     own = (CAP, COUNT, KIND) if metric or value == "value" else ()
     headings = {name: name + metric for name in own}
     if OPEN in table.headings:
-        headings |= {OPEN: OPEN, DECIDED: DECIDED, REWARDED: REWARDED + metric}
+        headings |= {OPEN: OPEN, LOST: LOST, DECIDED: DECIDED, REWARDED: REWARDED + metric}
     return {name: heading for name, heading in headings.items() if heading in table.headings}
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from ...bandit.arrays import Flags, Floats, Ints
 from ...files import FileError, open_as_csv
 from ...files.records import ASSUMED
-from .cells import CAP, COUNT, DAY, DECIDED, NUMBERS, OPEN, REWARDED, TARGET, Cells, Request
+from .cells import CAP, COUNT, DAY, DECIDED, LOST, NUMBERS, OPEN, REWARDED, TARGET, Cells, Request
 from .log import NO_ARM, Log
 from .returns import NO_HOLDER, combined, holders_of
 from .waiting import settled
@@ -35,9 +35,12 @@ def read_log(path: Path, request: Request, progress: Callable[[float], object] =
     _check_cells(cells)
     sets = _candidate_sets(cells, arms)
 
-    seen = columns["seen"] != 0
-    if not seen.any():
+    shown = columns["seen"] != 0
+    if not shown.any():
         raise FileError("No row is an impression: seen is 0 in all of them.")
+    seen = shown & (columns[LOST] != 1)
+    if not seen.any():
+        raise FileError("Tracking was broken for every impression: left_out is 1 in all of them.")
     own, cap = columns["value"], columns[CAP]
     holders = holders_of(columns["visitor"], columns["arm"], seen, cells.is_export)
     given = ~np.isnan(own) & (holders != NO_HOLDER)
@@ -51,10 +54,12 @@ def read_log(path: Path, request: Request, progress: Callable[[float], object] =
     if not kept.any():
         raise FileError("No impression has a score. Export the log again when some have.")
     notes = [ASSUMED] if cells.may_be_garbled else []
-    if unseen := np.count_nonzero(~seen):
+    if unseen := np.count_nonzero(~shown):
         notes.append(f"Left out as no impressions, since seen is 0: {unseen:,} of the rows.")
     if returns := np.count_nonzero(given & ~seen):
         notes.append(f"The values in {returns:,} of those count for their visitor's impression.")
+    if lost := np.count_nonzero(shown & ~seen):
+        notes.append(f"Left out as in the report, since tracking was broken: {lost:,} of the rows.")
     if empty.any() and kind != "binary":
         notes.append(f"The value is empty in {empty.sum():,} of the rows. {EMPTY_VALUES[kind]}")
     waiting = np.zeros_like(seen) if request.finished else _waiting(columns, seen, kind)

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from ...bandit.arrays import Flags
 from ...bandit.kinds.amounts import AmountKind
 from ...bandit.model import Kind
+from ...bandit.tracking.stretches import touching
 from ...files import format_rows
 from ...files.columns import CONTEXT
 from ...files.writer import format_cell
@@ -30,7 +32,8 @@ Cells = Sequence[str]
 # No heading but `decision` and `value` means anything to an upload, so it can be sent back.
 HEADINGS = (
     *("decision", "arm", "decided_at", "seen", "value", "rewarded_at", "visitor_hash"),
-    *("probability", "group", "candidates", "reward_kind", "reward_cap", "window_open"),
+    *("probability", "group", "candidates", "reward_kind", "reward_cap", "reward_count"),
+    *("window_open", "left_out"),
 )
 FOR_METRICS = ("metric", "rewarded_at", "reward_cap", "reward_kind", "reward_count")
 PART_BYTES = 1 << 20
@@ -46,6 +49,7 @@ async def decisions_csv(
     read = service.database.read
     wanted = await read(lambda session: export.up_to_now(session, experiment.id, since, until))
     await service.writer.refresh()  # for any arm or feature that another worker has just added
+    await service.silences.look(experiment)
     table = _Table(service, experiment, wanted)
     yield format_rows([table.headings]).encode()
     while rows := await read(partial(export.first_page, wanted=wanted)):
@@ -69,18 +73,19 @@ class _Table:
         self._features = dict(experiment.config.features)
         self._metrics = experiment.measures[1:]
         self._open_from = service.clock() - experiment.window
+        self._left_out = experiment.left_out
         self._lineups: dict[int, int] = {}
         self._served: int | None = None
         self.headings = [
             *HEADINGS,
             *(CONTEXT + name for name in self._features),
             *(f"{heading}.{each.name}" for heading in FOR_METRICS for each in self._metrics),
-            "reward_count",
         ]
 
     async def columns(self, rows: list[Logged]) -> list[Cells]:
         page: Any = Logged._make(zip(*rows, strict=True))
         experiment, token = self._experiment, self._service.signer.token
+        at = np.array(page.at)
         return [
             [token(experiment.id, id, arm) for id, arm in zip(page.id, page.arm, strict=True)],
             _each(page.arm, lambda arm: _text(experiment.arms[arm].name)),
@@ -94,10 +99,11 @@ class _Table:
             await self._candidates(list(zip(page.lineup, page.barred, strict=True))),
             [experiment.kind.name] * len(rows),
             [_cap(experiment.kind)] * len(rows),
-            ["1" if at >= self._open_from else "0" for at in page.at],
+            _counts(page.value, page.rewards),
+            _flags(at >= self._open_from),
+            _flags(touching(at, at, self._left_out)),
             *await self._contexts(page.context),
             *await self._measured(rows),
-            _counts(page.value, page.rewards),
         ]
 
     async def _candidates(self, sets: list[tuple[int | None, str | None]]) -> Cells:
@@ -161,6 +167,10 @@ class _Table:
 def _counts(values: Sequence[object], rewards: Sequence[int | None]) -> Cells:
     """A number of rewards is stored only once there are several."""
     return ["" if v is None else str(n or 1) for v, n in zip(values, rewards, strict=True)]
+
+
+def _flags(flags: Flags) -> Cells:
+    return ["1" if flag else "0" for flag in flags.tolist()]
 
 
 def _cap(kind: Kind) -> str:

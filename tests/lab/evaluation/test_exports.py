@@ -299,3 +299,14 @@ def test_an_export_says_the_kind_of_each_metric(api, tmp_path, metric, values, m
     api.reward_many([{"decision": c["decision"], "metric": "m", "value": v} for c, v in pairs])
     found = evaluated(api, tmp_path, "--columns", "value:metric.m", "--finished")
     assert (found["kind"], found["logged"]["mean"]) == (metric["kind"], pytest.approx(mean))
+
+
+def test_a_time_of_broken_tracking_is_left_out(api, clock, tmp_path):
+    api.create(policy="uniform", reward_window=60, seed=1)
+    for hour in range(18):
+        clicked = api.select_many(200)[::5]
+        if not 6 <= hour < 12:
+            api.reward_many([{"decision": choice["decision"]} for choice in clicked])
+        clock.skip(hours=1)
+    found = evaluated(api, tmp_path)
+    assert (found["impressions"], found["logged"]["mean"]) == (2400, pytest.approx(0.2))

@@ -125,7 +125,9 @@ def test_contexts_and_metrics_have_a_column_each(api):
         "candidates": "",
         "reward_kind": "binary",
         "reward_cap": "",
+        "reward_count": "",
         "window_open": "1",
+        "left_out": "0",
         "context.town": '\'=zürich, "old"',
         "context.age": "19.99",
         "metric.opened": "",
@@ -138,11 +140,10 @@ def test_contexts_and_metrics_have_a_column_each(api):
         "reward_kind.cost": "gaussian",
         "reward_count.opened": "",
         "reward_count.cost": "1",
-        "reward_count": "",
     }
     assert told["rewarded_at.cost"] >= rows(api)[1]["decided_at"]
-    fixed, kinds = ["1", "", "", "binary", "", "1"], ["binary", "gaussian"]
-    assert list(bare.values()) == [*fixed, *[""] * 8, *kinds, "", "", ""]
+    fixed, kinds = ["1", "", "", "binary", "", "", "1", "0"], ["binary", "gaussian"]
+    assert list(bare.values()) == [*fixed, *[""] * 8, *kinds, "", ""]
     assert tally(upload(api, export(api))) == (0, 2, {})
 
 
