@@ -1,5 +1,8 @@
 """A metric's means as they would be had every arm met the same visitors."""
 
+from collections.abc import Sequence
+from itertools import chain
+
 import numpy as np
 
 from ..arrays import Counts, Flags, Floats, ratio
@@ -8,50 +11,72 @@ from ..context.fitting.fit import fit
 from ..context.model import ContextModel
 from ..context.sample import Sample
 from ..context.summary import Predictions
-from ..model import Kind, Model
+from ..model import Kind
 from ..subset import Subset
 from .report import intervals
+from .steering import in_groups
 
 FEWEST_ROWS = 20  # with fewer, an arm's estimate would be little but the other arms'
 FEWEST_HITS = 20  # that a lopsided audience must be worth, to tell the arm's part from theirs
 CELLS = 12  # into which each feature divides the visitors
 
 
-def on_like_visitors(sample: Sample, kind: Kind, counts: Counts, tracked: Subset) -> Floats:
-    """The means and the two ends of their intervals, by (3, arm). NaN where there is no telling."""
+def on_like_visitors(
+    sample: Sample, kind: Kind, counts: Counts, tracked: Subset, absent: Sequence[int] = ()
+) -> Floats:
+    """The means and the two ends of their intervals, by (3, arm). NaN where there is no telling,
+    as for the `absent` arms."""
     arms = len(counts.hits)
     figures = np.full((3, arms), np.nan)
     if not sample.outcome.any():
         return figures
-    tags = [dict[str, str]()] * arms
-    model = fit(sample, kind.family, tags, live=tracked.positions)
+    sample, tags = in_groups(sample), [dict[str, str]()] * arms
+    # A metric steers nothing, and its rare large values may be most of what there is to measure.
+    model = fit(sample, kind.family._replace(outliers=0), tags, live=tracked.positions)
     sample = sample.rows(np.flatnonzero(sample.position >= model.since))
-    met = tracked.take(_has_met_everyone(sample, model, kind, arms))
+    worth = _worth(sample, model, arms)
+    met = tracked.take(_has_met_everyone(sample, kind, worth)) & ~np.isin(tracked.positions, absent)
     if met.sum() > 1:
         mean, sd = Predictions(model, tags, tracked.positions).arms()
         own = tracked.counts(_part_in(sample, counts))
+        sd = np.maximum(sd, tracked.take(_doubt_of_weighting(sample, worth)))
         shape = kind.shape(mean, np.hypot(sd, _doubt_of_audience(model)))
-        ends = intervals(kind, own, shape, mean, kind.posterior(Model.plain(kind, len(met)), own))
+        average = np.where(own.hits > 0, ratio(kind.totals(own), own.impressions), mean)
+        ends = intervals(kind, own, shape, mean, average)
         figures[:, tracked.positions[met]] = np.array([mean, *ends])[:, met]
     return figures
 
 
-def _has_met_everyone(sample: Sample, model: ContextModel, kind: Kind, arms: int) -> Flags:
-    """An arm that has met only its own sort of visitor would get the credit for what they do.
-
-    Its trials are worth fewer the more they must be weighted to match everyone (Kish's formula).
-    """
-    worth = trials = np.bincount(sample.arm, sample.weight, arms)
-    for name, encoding in model.encodings.items():
-        cells = encoding.coarse(CELLS)[encoding.codes(sample.features[name])]
-        met = np.bincount(cells * arms + sample.arm, sample.weight, (CELLS + 1) * arms)
+def _worth(sample: Sample, model: ContextModel, arms: int) -> Floats:
+    """An arm's trials are worth fewer the more they must be weighted to match everyone (Kish)."""
+    worth = np.bincount(sample.arm, sample.weight, arms).astype(float)
+    by_feature = (
+        encoding.coarse(CELLS)[encoding.codes(sample.features[name])]
+        for name, encoding in model.encodings.items()
+    )
+    for cells in chain(by_feature, sample.divisions):
+        met = np.bincount(cells * arms + sample.arm, sample.weight, (cells.max() + 1) * arms)
         table = met.reshape(-1, arms)
         shares = table.sum(axis=1) / table.sum()
         worth = np.minimum(worth, 1 / (shares**2 @ (1 / (table + 0.5))))
-    rate = 1 if kind.ceiling is None else model.hits / trials.sum()
+    return worth
+
+
+def _has_met_everyone(sample: Sample, kind: Kind, worth: Floats) -> Flags:
+    """An arm that has met only its own sort of visitor would get the credit for what they do."""
+    trials = np.bincount(sample.arm, sample.weight, len(worth))
+    rate = 1 if kind.ceiling is None else np.count_nonzero(sample.outcome) / trials.sum()
     is_mixed = (2 * worth >= trials) | (worth * rate >= FEWEST_HITS)
-    enough: Flags = is_mixed & (np.bincount(sample.arm, minlength=arms) >= FEWEST_ROWS)
+    enough: Flags = is_mixed & (np.bincount(sample.arm, minlength=len(worth)) >= FEWEST_ROWS)
     return enough
+
+
+def _doubt_of_weighting(sample: Sample, worth: Floats) -> Floats:
+    """What matching everyone would add to a plain average's doubt. A model that claims less is
+    guessing how an arm does with visitors whom it has hardly met."""
+    trials = np.bincount(sample.arm, sample.weight, len(worth))
+    variance = np.cov(sample.outcome, aweights=sample.weight, ddof=0)
+    return np.sqrt(variance * ratio(trials - worth, trials * worth))
 
 
 def _part_in(sample: Sample, counts: Counts) -> Counts:

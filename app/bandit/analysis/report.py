@@ -193,7 +193,7 @@ def summarise(
         shape, standing.mean, competing if standing.leader is not None else live
     )
     prob_best = _allow_for_untried(prob_best, standing, live, known)
-    low, high = intervals(model.kind, evidence.counts, shape, standing.mean, beliefs.lifetime)
+    low, high = intervals(model.kind, evidence.counts, shape, standing.mean, beliefs.lifetime.mean)
     return Summary(
         **vars(standing),
         low=low,
@@ -205,12 +205,12 @@ def summarise(
 
 
 def intervals(
-    kind: Kind, counts: Counts, shape: Shape, mean: Floats, lifetime: Belief
+    kind: Kind, counts: Counts, shape: Shape, mean: Floats, unadjusted: Floats
 ) -> tuple[Floats, Floats]:
     """The 95% intervals of beliefs that have this `shape` and `mean`."""
     low, high = shape.quantile(0.025), shape.quantile(0.975)
     if least := kind.least_interval(counts):
-        scale = np.maximum(ratio(mean, lifetime.mean), TINY)  # 1 unless adjusted
+        scale = np.maximum(ratio(mean, unadjusted), TINY)  # 1 unless adjusted
         low, high = np.minimum(low, scale * least[0]), np.maximum(high, scale * least[1])
     return low, high
 

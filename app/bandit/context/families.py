@@ -30,6 +30,13 @@ class Family(NamedTuple):
     link: Callable[[Floats], Floats]  # predictors from means
     slope: Callable[[Floats], Floats]  # of the mean in the predictor, from means
     longest_step: float  # Newton's method overshoots where the link bends
+    outliers: int = 0  # so many of the largest outcomes count only as the next largest
+
+    def clipped(self, outcome: Floats) -> Floats:
+        if not (self.outliers and outcome.any()):
+            return outcome
+        largest = np.sort(outcome[outcome > 0])[-self.outliers - 1 :]
+        return np.minimum(outcome, float(largest[0]))
 
 
 def _rates(outcome: Floats, weight: Floats, sigma: float) -> Scaled:
@@ -50,11 +57,8 @@ def _scores(outcome: Floats, weight: Floats, sigma: float) -> Scaled:
 
 def _amounts(outcome: Floats, weight: Floats, sigma: float) -> Scaled:
     """In units that make a purchase about as noisy as a click."""
-    purchases = np.sort(outcome[outcome > 0])
-    if not len(purchases):
+    if not outcome.any():
         return Scaled(outcome, 0.0, 1.0, float(np.log(0.5 / (weight.sum() + 1))), 1)
-    # Two huge orders must not decide an experiment.
-    outcome = np.minimum(outcome, purchases[-3:][0])
     unit = float(weight @ outcome**2 / (weight @ outcome))
     start = float(np.log(weight @ outcome / unit / weight.sum()))
     return Scaled(outcome / unit, 0.0, unit, start, 0.05)
@@ -78,6 +82,7 @@ LOGISTIC = Family(
 )
 GAUSSIAN = Family("gaussian", _scores, np.positive, np.positive, np.ones_like, np.inf)
 # Quasi-Poisson, for revenue. What multiplies the chance of buying or the size of a purchase adds
-# to the logarithm of their product, so one predictor holds both.
-LOG_LINEAR = Family("log-linear", _amounts, _exp, _log, np.positive, 1)
+# to the logarithm of their product, so one predictor holds both. Two huge orders must not decide
+# an experiment.
+LOG_LINEAR = Family("log-linear", _amounts, _exp, _log, np.positive, 1, outliers=2)
 FAMILIES = {family.name: family for family in (LOGISTIC, GAUSSIAN, LOG_LINEAR)}

@@ -58,7 +58,9 @@ class ContextModel:
     tables: list[Effects]  # the first is that of the arms themselves
     trials: Floats  # by arm, with as many more as the prior is worth
     extra_variance: Floats  # by arm, for being shown in other periods or candidate sets
-    shared_variance: Floats  # by arm, for leaning on the arms' average, which is in doubt too
+    # By arm, and only for reports: for leaning on the arms' average, which is in doubt too, and for
+    # what a change made the fit forget about the arm's visitors.
+    shared_variance: Floats
     probes: Probes
     audience: Audience
     since: int  # the first position that the model rests on

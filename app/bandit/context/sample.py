@@ -37,6 +37,8 @@ class Sample:
     features: Mapping[str, Values]
     candidates: Ints | None = None  # an id of the row's candidate set, or 0 if it had every arm
     candidate_sets: Mapping[int, CandidateSet] = field(default_factory=dict)  # by that id
+    # Ways to divide the rows into groups, within which alone the arms are to be compared.
+    divisions: Sequence[Ints] = ()
 
     def rows(self, chosen: Ints) -> Self:
         return replace(
@@ -47,6 +49,7 @@ class Sample:
             position=self.position[chosen],
             features={name: column[chosen] for name, column in self.features.items()},
             candidates=None if self.candidates is None else self.candidates[chosen],
+            divisions=[groups[chosen] for groups in self.divisions],
         )
 
     def among(self, arms: Ints) -> Self:

@@ -26,7 +26,12 @@ def period_term(position: Ints) -> Control:
     return Control(cells, len(PERIOD_ENDS) + 1, PERIOD_PRIOR)
 
 
-def candidate_terms(sample: Sample, arms: int) -> list[Control]:
+def audience_terms(sample: Sample, arms: int) -> list[Control]:
+    divisions = *_by_candidates(sample, arms), *sample.divisions
+    return [Control(c, int(c.max()) + 1, SET_PRIOR) for c in divisions if (c != c[:1]).any()]
+
+
+def _by_candidates(sample: Sample, arms: int) -> list[Ints]:
     """One for the commonest sets. Since each set may be rare, also one for each arm that is often
     barred and often not."""
     if sample.candidates is None or not sample.candidates.any():
@@ -35,7 +40,7 @@ def candidate_terms(sample: Sample, arms: int) -> list[Control]:
     columns = [encoding.codes(sample.candidates), *_barred(sample, sample.candidates, arms)]
     # Two columns that divide the rows alike would count the same doubt twice.
     distinct = {(column == column[0]).tobytes(): column for column in reversed(columns)}
-    return [Control(c, int(c.max()) + 1, SET_PRIOR) for c in distinct.values() if np.ptp(c)]
+    return list(distinct.values())
 
 
 def _barred(sample: Sample, candidates: Ints, arms: int) -> list[Ints]:

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...arrays import Ints
+from ...arrays import Floats, Ints, ratio
 from ..encoding import Encoding, learn_encoding
 from ..families import Family
 from ..model import Audience, ContextModel, Effects, groupings
 from ..sample import Sample, Stated, Tags, lottery
 from .changes import find_change
-from .controls import candidate_terms, period_term
+from .controls import audience_terms, period_term
 from .priors import with_own_priors
 from .probes import plan_probes
 from .regression import Regression, Term
@@ -58,16 +58,21 @@ def fit(
 def _fit_all(sample: Sample, family: Family, tags: Tags, stated: Stated | None) -> ContextModel:
     sigma = stated.sigma if stated else 0
     fitting = _Fitting(sample, family, tags, sigma)
+    known = fitting.visitor_effects()
     for _ in range(MOST_CHANGES):
         first = find_change(fitting.regression, fitting.tastes, fitting.periods)
         if not first:
             break
-        later = fitting.sample.rows(np.flatnonzero(fitting.periods.cells >= first))
+        rows = np.flatnonzero(fitting.periods.cells >= first)
+        later, known = fitting.sample.rows(rows), known[rows]
         del fitting  # so that two fits never hold their memory at once
         fitting = _Fitting(later, family, tags, sigma)
+    model = fitting.model()
     if stated and stated.trials.any():
-        return with_own_priors(fitting.model(), fitting.regression, stated, tags)
-    return fitting.model()
+        model = with_own_priors(model, fitting.regression, stated, tags)
+    # The rows since a change may be too few to tell apart the values that steered them.
+    forgotten = fitting.advantage(known - fitting.visitor_effects())
+    return replace(model, shared_variance=model.shared_variance + forgotten**2)
 
 
 class _Fitting:
@@ -82,7 +87,7 @@ class _Fitting:
             self.encodings[name] = learn_encoding(column, most)
             self.codes[name] = self.encodings[name].codes(column)
         self.periods = period_term(sample.position)
-        self.candidates = candidate_terms(sample, len(tags))
+        self.audiences = audience_terms(sample, len(tags))
         self.tastes = feature_terms(self.encodings, self.codes)
 
         for _ in range(SWEEPS):
@@ -98,12 +103,23 @@ class _Fitting:
     def _sweep(self, tastes: Sequence[Term]) -> None:
         self.regression.learn_dispersion()
         self.regression.update(self.regression.levels)
-        for control in self.candidates:
+        for control in self.audiences:
             self.regression.update_control(control)
         for term in tastes:
             self.regression.update(term)
         # Last, or periods would take the credit for audiences that come at different times.
         self.regression.update_control(self.periods)
+
+    def visitor_effects(self) -> Floats:
+        """By row, what the visitor adds to the predictor of any arm."""
+        terms = *self.tastes, *self.audiences
+        return sum((term.common[term.cells] for term in terms), np.zeros(len(self.sample.arm)))
+
+    def advantage(self, effects: Floats) -> Floats:
+        """By arm, how far the average of its rows' effects is above that of all rows."""
+        arm, weight, arms = self.sample.arm, self.sample.weight, self.regression.arms
+        apart = weight * (effects - weight @ effects / max(weight.sum(), 1))
+        return ratio(*(np.bincount(arm, each, arms).astype(float) for each in (apart, weight)))
 
     def model(self) -> ContextModel:
         sample, regression = self.sample, self.regression
@@ -113,7 +129,7 @@ class _Fitting:
         per_trial = (regression.slopes()[0].sum() + 0.01) / (sample.weight.sum() + 1)
         prior_trials = 1 / (per_trial * regression.level_variance(0))
         trials = np.bincount(sample.arm, sample.weight, regression.arms) + prior_trials
-        controls = [*self.candidates, self.periods]
+        controls = [*self.audiences, self.periods]
         leaning = prior_trials / trials
         average_variance = regression.level_variance(0) / max((1 - leaning).sum(), 1e-3)
         return ContextModel(

@@ -52,7 +52,7 @@ class Regression:
     def __init__(self, sample: Sample, family: Family, groupings: list[Ints], sigma: float) -> None:
         arm, weight = sample.arm, sample.weight
         self.family, self.arm, self.weight, self.groupings = family, arm, weight, groupings
-        self.scaled = family.scale(sample.outcome, weight, sigma)
+        self.scaled = family.scale(family.clipped(sample.outcome), weight, sigma)
         self.predictor = np.full(len(arm), self.scaled.start)
         self.arms = len(groupings[0])
         self.levels = Term(np.zeros_like(arm), 1, ARM_PRIOR)  # what holds for every visitor
