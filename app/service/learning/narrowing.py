@@ -6,8 +6,8 @@ arm that takes only easy requests was added, the hard ones look just like them.
 
 from collections.abc import Callable, Iterator
 from functools import reduce
-from itertools import starmap
-from operator import or_
+from itertools import compress, starmap
+from operator import and_, or_
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from ...store.queries.samples import Page
 from ..experiments.targeting import matters
 
 BUSIEST_ARMS = 64  # only for these does the fit ask whether a request allowed them
+LATELY = 0.03  # the newest share of a sample
 
 # By lineup, a bit for each arm that some requests rule out, but that was not live.
 # It is empty if too few requests are narrowed to matter.
@@ -39,8 +40,23 @@ def comparable(pages: list[Page], doubts: Doubts) -> list[Page]:
     return _keeping(pages, lambda _, id: id is not None) if None in doubts else pages
 
 
-def unnarrowed(pages: list[Page], doubts: Doubts, sticky: bool) -> list[Page]:
-    """Keeps the rows whose request surely allowed every arm."""
+def absent_arms(pages: list[Page], doubts: Doubts) -> list[int]:
+    """Those that some requests ruled out, and that have not been live lately.
+
+    They could be compared only in the past, and would keep all other arms there with them.
+    """
+    if not doubts:
+        return []
+    at, lineups = np.concatenate([p.at for p in pages]), (id for _, id in _rows(pages))
+    latest = set(compress(lineups, at >= np.quantile(at, 1 - LATELY, method="lower")))
+    bits = reduce(and_, (doubts[id] for id in latest))
+    return [arm for arm in range(bits.bit_length()) if bits >> arm & 1]
+
+
+def unnarrowed(pages: list[Page], doubts: Doubts, absent: list[int], sticky: bool) -> list[Page]:
+    """Keeps the rows whose request surely allowed every arm, save `absent` ones that had gone."""
+    present = ~sum(1 << arm for arm in absent)
+    doubts = {id: bits & present for id, bits in doubts.items()}
     cut_short = sticky and doubts  # any visitor may have been moved since
     return _keeping(pages, lambda barred, id: not (cut_short or barred or doubts.get(id)))
 

@@ -21,7 +21,7 @@ from ...store.queries.samples import (
     read_page,
 )
 from ..experiments.state import Experiment
-from .narrowing import Doubts, candidate_sets, comparable, read_doubts, unnarrowed
+from .narrowing import Doubts, absent_arms, candidate_sets, comparable, read_doubts, unnarrowed
 
 
 async def read_sample(
@@ -42,18 +42,21 @@ async def read_sample(
 
 async def read_metric_sample(
     database: Database, experiment: Experiment, metric: int, counts: Counts
-) -> Sample:
-    """A metric's values, for the requests that allowed every arm.
+) -> tuple[Sample, list[int]]:
+    """A metric's values, for the requests that allowed every arm, and the arms that are absent.
 
     Carrying a gap over to the other requests is enough to rank arms, but it would give a cheap arm
     a confident, wrong cost for requests that it never takes.
     """
     wanted, left = _plan(experiment, metric, counts, NEVER)
     pages, _ = await _read_pages(database, experiment, wanted, left, NEVER)
+    absent = list[int]()
     if not experiment.targeting.dictated:
         doubts = await database.read(partial(read_doubts, experiment.id, pages))
-        pages = await asyncio.to_thread(unnarrowed, pages, doubts, experiment.config.sticky)
-    return await asyncio.to_thread(_joined, pages, len(counts.hits), None, experiment.left_out)
+        absent = await asyncio.to_thread(absent_arms, pages, doubts)
+        pages = await asyncio.to_thread(unnarrowed, pages, doubts, absent, experiment.config.sticky)
+    sample = await asyncio.to_thread(_joined, pages, len(counts.hits), None, experiment.left_out)
+    return sample, absent
 
 
 def _plan(experiment: Experiment, metric: int, counts: Counts, as_of: int) -> tuple[Wanted, int]:

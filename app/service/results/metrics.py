@@ -93,17 +93,29 @@ class Metrics:
         traffic = experiment.config.features, experiment.targeting.dictated, experiment.left_out
         shared = arms.total, arms.positions.tobytes(), *traffic
         for metric, counts in enumerate(lifetimes, start=1):
-            key, kind = (experiment.id, metric), measures[metric - 1].kind
-            sizes = rough_size(kind.cells(counts).sum(axis=0))
-            basis = *shared, kind, sizes
-            async with self._one_at_a_time:
-                entry = self._fitted.get(key)
-                if entry is None or entry[0] != basis:
-                    sample = await read_metric_sample(self._database, experiment, metric, counts)
-                    figures = await asyncio.to_thread(on_like_visitors, sample, kind, counts, arms)
-                    entry = self._fitted[key] = basis, figures
-            found.append(entry[1])
+            kind = measures[metric - 1].kind
+            basis = *shared, kind, rough_size(kind.cells(counts).sum(axis=0))
+            found.append(await self._fit(experiment, arms, metric, counts, basis))
         return found
+
+    async def _fit(
+        self, experiment: Experiment, arms: Subset, metric: int, counts: Counts, basis: object
+    ) -> Floats:
+        key, kind = (experiment.id, metric), experiment.measures[metric].kind
+
+        def kept() -> Floats | None:
+            entry = self._fitted.get(key)
+            return entry[1] if entry and entry[0] == basis else None
+
+        if (figures := kept()) is not None:
+            return figures
+        async with self._one_at_a_time:
+            if (figures := kept()) is not None:  # another report has just fitted it
+                return figures
+            sample, absent = await read_metric_sample(self._database, experiment, metric, counts)
+            figures = await asyncio.to_thread(on_like_visitors, sample, kind, counts, arms, absent)
+            self._fitted[key] = basis, figures
+            return figures
 
 
 def _stopped_early(experiment: Experiment, now: int) -> Flags:

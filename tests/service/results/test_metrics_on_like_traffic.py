@@ -1,5 +1,8 @@
 """Arms that are equal on a metric must not look unequal because their visitors differ."""
 
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+
 import numpy as np
 import pytest
 
@@ -79,6 +82,8 @@ def test_narrowed_arms_are_compared_on_the_requests_that_allowed_both(worker, ap
     assert_equal_arms(api, 0)
     change(api, "a", state="paused")  # hard requests now rule out no arm that can be served
     route(api, 600)
+    change(api, "a", state="active")
+    route(api, 200)
     assert_equal_arms(api, 0)
     _, b = figures(api, "open")
     page = text_of(sign_in(worker).get("/dashboard/experiments/ads"))
@@ -159,9 +164,74 @@ def test_a_metric_is_fitted_again_for_new_traffic_or_arms_but_not_for_any_edit(a
     route(api, 400)
     assert fits_for_a_report() == 3
     change(api, explore=0.1)
-    change(api, "a", url="https://shop.example")
+    change(api, "a", url="https://shop.example", keep_counts=True)
     assert fits_for_a_report() == 0
     route(api, 400)
     assert fits_for_a_report() == 3
     ok(api.post("/experiments/ads/arms", json={"name": "c"}), 201)
     assert fits_for_a_report() == 3
+
+
+@pytest.mark.parametrize("state", ["retired", "paused"])
+def test_an_arm_that_has_stopped_does_not_hold_the_others_in_the_past(api, state):
+    def spend(requests, cost):
+        choices = serve(api, requests)
+        send_values(api, choices, [cost[c["arm"]] for c in choices], metric="cost")
+
+    api.create(arms=["a", "b", "c"], metrics=METRICS, policy="uniform", seed=1)
+    spend([{}, {"exclude": ["a"]}] * 150, {"a": 1, "b": 1, "c": 2})
+    change(api, "a", state=state)
+    assert all(own["comparable"] for own in figures(api, "cost"))
+    spend([{}] * 600, {"b": 4, "c": 2})
+    a, b, c = figures(api, "cost")
+    assert (a["mean"], a["comparable"]) == (1, False)
+    assert [b["mean"], c["mean"]] == pytest.approx([4, 2], rel=0.15)
+
+
+@pytest.mark.usefixtures("repeatable")
+def test_an_arm_that_replaces_a_ruled_out_one_is_compared(api):
+    api.create(metrics=METRICS, policy="uniform", seed=1)
+    route(api, 200)
+    change(api, "a", state="retired")
+    ok(api.post("/experiments/ads/arms", json={"name": "c"}), 201)
+    route(api, 400)
+    a, b, c = figures(api, "cost")
+    assert not a["comparable"] and b["comparable"] and c["comparable"]
+    assert [b["mean"], c["mean"]] == pytest.approx([true_means(0)["cost"]] * 2, rel=0.1)
+
+
+def test_a_kept_fit_does_not_wait_for_that_of_another_experiment(api, monkeypatch):
+    api.create(metrics=METRICS, policy="uniform")
+    route(api, 200)
+    api.report()
+    api.create("other", metrics={"open": {}}, policy="uniform")
+    serve(api, [{}, {"eligible": ["b"]}] * 50, "other")
+    begun, answered, in_time, fit = Event(), Event(), [], metrics.on_like_visitors
+
+    def slow_fit(*all):
+        begun.set()
+        in_time.append(answered.wait(10))
+        return fit(*all)
+
+    monkeypatch.setattr(metrics, "on_like_visitors", slow_fit)
+    with ThreadPoolExecutor() as pool:
+        other = pool.submit(api.report, "other")
+        assert begun.wait(10)
+        api.report()
+        answered.set()
+        other.result()
+    assert in_time == [True]
+
+
+@pytest.mark.usefixtures("repeatable")
+def test_rare_large_amounts_count_in_full(api):
+    api.create(metrics={"refund": {"kind": "revenue", "cap": 1000}}, policy="uniform", seed=1)
+    choices = serve(api, [{}] * 1000 + [{"eligible": ["b"]}] * 50)[:1000]
+    values = [4 if i % 10 == 0 else None for i in range(1000)]
+    for i in [i for i, choice in enumerate(choices) if choice["arm"] == "b"][100:301:200]:
+        values[i] = 400
+    send_values(api, choices, values, metric="refund")
+    a, b = figures(api, "refund")
+    assert b["adjusted"] and b["mean"] > 2 * a["average"] and b["mean"] > 1.3 * a["mean"]
+    for own in (a, b):
+        assert own["interval"][0] < own["average"] < own["interval"][1] < 10
