@@ -182,7 +182,8 @@ class Gaussian(Kind):
         sd = np.maximum(sd, np.maximum(1e-14 * abs(mean).max(axis=1, keepdims=True), 1e-100))
         share = (hits + 1e-30) / across(hits + 1e-30)
         origin, unit = across(share * mean), np.sqrt(across(share * sd**2))
-        size = np.clip(sd / np.maximum(self.prior_sd or sd, 1e-100), 1e-30, 1e30) ** 2
+        prior_sd: Floats = np.maximum(self.prior_sd or sd, 1e-100)
+        size = (sd / prior_sd).clip(1e-30, 1e30) ** 2
         centre = np.clip(((self.prior_mean or 0.0) - origin) / unit, -1e30, 1e30)
         own, centre = np.full(hits.shape[1], self.prior_sd is not None), centre + 0 * sd
         return Assumed((sd / unit) ** 2, own, centre, size, np.ones_like(sd)), origin, unit
