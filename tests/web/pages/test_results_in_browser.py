@@ -116,10 +116,10 @@ def test_a_change_of_the_best_ad_is_told_and_charted_period_by_period(page, api)
         traffic.observe(api, ago(days=day), "faded", old=old, new=new)
     page.goto("/dashboard/experiments/faded")
     expect(page.get_by_label("Period by period")).to_be_checked()
-    verdict = page.locator("#verdict")
-    expect(verdict).to_contain_text("old did best until about")
-    expect(verdict).to_contain_text("faded: its success rate fell from 10.00% to 2.00%")
-    assert verdict.locator("time").get_attribute("datetime")[:10] == ago(days=10)[:10]
+    # Another sentence has a time too, if the old ad was noted as the winner while it led.
+    fading = page.locator("#verdict p", has_text="old did best until about")
+    expect(fading).to_contain_text("faded: its success rate fell from 10.00% to 2.00%")
+    assert fading.locator("time").get_attribute("datetime")[:10] == ago(days=10)[:10]
     assert drawn(page, "rates", "data.map(each => each.y.at(-1))") == [0.02, 0.05]
     expect(page.locator("#shares")).not_to_contain_text("No traffic")
 
