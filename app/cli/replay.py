@@ -1,17 +1,14 @@
 """`highdraw replay`."""
 
 import json
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 import click
-lazy from rich.console import Console
-lazy from rich.progress import Progress
 
-from .common.calling import encoding_option, sheet_option
+from .common.calling import encoding_option, progress_bar, sheet_option
 from .common.options import items_of, plot_option
 from .common.signals import signals_interrupt
 lazy from ..bandit.policies import POLICIES
@@ -112,8 +109,7 @@ def _server(url: str | None) -> Iterator[Callable[[], Client]]:
 
 
 def _run(replay: Replay, url: str | None) -> dict[str, list[Run]]:
-    console = Console(stderr=True)
-    progress = Progress(console=console, transient=True, disable=not sys.stderr.isatty())
+    progress = progress_bar()
     task = progress.add_task("Replaying", total=replay.total_rounds)
     try:
         with progress:

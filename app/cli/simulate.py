@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import click
-lazy from rich.console import Console
-lazy from rich.progress import Progress
 
 from ..limits import MOST_ARMS
+from .common.calling import progress_bar
 from .common.options import items_of, plot_option
 lazy from ..files import FileError
 lazy from ..lab.simulation import personalise, results, run
@@ -193,8 +192,7 @@ def _compare(scenarios: dict[str, AnyScenario], policies: list[str], seed: int) 
         return personalise.simulate(scenario, policy, seed, advance)
 
     total = len(policies) * sum(scenario.runs * scenario.steps for scenario in scenarios.values())
-    quiet = not sys.stderr.isatty()
-    with Progress(console=Console(stderr=True), transient=True, disable=quiet) as progress:
+    with progress_bar() as progress:
         advance = partial(progress.advance, progress.add_task("Simulating", total=total))
         return [
             Comparison(name, scenario, {p: play(scenario, p) for p in policies})

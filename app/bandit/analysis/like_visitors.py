@@ -34,12 +34,14 @@ def on_like_visitors(
     # A metric steers nothing, and its rare large values may be most of what there is to measure.
     model = fit(sample, kind.family._replace(outliers=0), tags, live=tracked.positions)
     sample = sample.rows(np.flatnonzero(sample.position >= model.since))
-    worth = _worth(sample, model, arms)
-    met = tracked.take(_has_met_everyone(sample, kind, worth)) & ~np.isin(tracked.positions, absent)
+    trials = np.bincount(sample.arm, sample.weight, arms).astype(float)
+    worth = _worth(sample, model, trials)
+    met = tracked.take(_has_met_everyone(sample, kind, trials, worth))
+    met &= ~np.isin(tracked.positions, absent)
     if met.sum() > 1:
         mean, sd = Predictions(model, tags, tracked.positions).arms()
         own = tracked.counts(_part_in(sample, counts))
-        sd = np.maximum(sd, tracked.take(_doubt_of_weighting(sample, worth)))
+        sd = np.maximum(sd, tracked.take(_doubt_of_weighting(sample, trials, worth)))
         shape = kind.shape(mean, np.hypot(sd, _doubt_of_audience(model)))
         average = np.where(own.hits > 0, ratio(kind.totals(own), own.impressions), mean)
         ends = intervals(kind, own, shape, mean, average)
@@ -47,9 +49,9 @@ def on_like_visitors(
     return figures
 
 
-def _worth(sample: Sample, model: ContextModel, arms: int) -> Floats:
+def _worth(sample: Sample, model: ContextModel, trials: Floats) -> Floats:
     """An arm's trials are worth fewer the more they must be weighted to match everyone (Kish)."""
-    worth = np.bincount(sample.arm, sample.weight, arms).astype(float)
+    worth, arms = trials, len(trials)
     by_feature = (
         encoding.coarse(CELLS)[encoding.codes(sample.features[name])]
         for name, encoding in model.encodings.items()
@@ -62,19 +64,17 @@ def _worth(sample: Sample, model: ContextModel, arms: int) -> Floats:
     return worth
 
 
-def _has_met_everyone(sample: Sample, kind: Kind, worth: Floats) -> Flags:
+def _has_met_everyone(sample: Sample, kind: Kind, trials: Floats, worth: Floats) -> Flags:
     """An arm that has met only its own sort of visitor would get the credit for what they do."""
-    trials = np.bincount(sample.arm, sample.weight, len(worth))
     rate = 1 if kind.ceiling is None else np.count_nonzero(sample.outcome) / trials.sum()
     is_mixed = (2 * worth >= trials) | (worth * rate >= FEWEST_HITS)
     enough: Flags = is_mixed & (np.bincount(sample.arm, minlength=len(worth)) >= FEWEST_ROWS)
     return enough
 
 
-def _doubt_of_weighting(sample: Sample, worth: Floats) -> Floats:
+def _doubt_of_weighting(sample: Sample, trials: Floats, worth: Floats) -> Floats:
     """What matching everyone would add to a plain average's doubt. A model that claims less is
     guessing how an arm does with visitors whom it has hardly met."""
-    trials = np.bincount(sample.arm, sample.weight, len(worth))
     variance = np.cov(sample.outcome, aweights=sample.weight, ddof=0)
     return np.sqrt(variance * ratio(trials - worth, trials * worth))
 

@@ -62,11 +62,13 @@ def read_log(path: Path, request: Request, progress: Callable[[float], object] =
         notes.append(f"Left out as in the report, since tracking was broken: {lost:,} of the rows.")
     if empty.any() and kind != "binary":
         notes.append(f"The value is empty in {empty.sum():,} of the rows. {EMPTY_VALUES[kind]}")
-    waiting = np.zeros_like(seen) if request.finished else _waiting(columns, seen, kind)
-    too_early = not (kept & ~waiting).any()
-    if not too_early:
-        kept = kept & ~waiting
-        notes += _notes_on_waiting(columns, waiting, kept) * (not request.finished)
+    too_early = False
+    if not request.finished:
+        waiting = _waiting(columns, seen, kind)
+        too_early = not (kept & ~waiting).any()
+        if not too_early:
+            kept = kept & ~waiting
+            notes += _notes_on_waiting(columns, waiting, kept)
     value, excess = np.nan_to_num(value[kept]), (own - cap)[given & kept[holders]]
     if capped := np.count_nonzero(excess > 0):
         notes.append(

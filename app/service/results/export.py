@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from ...bandit.arrays import Flags
 from ...bandit.kinds.amounts import AmountKind
 from ...bandit.model import Kind
 from ...bandit.tracking.stretches import touching
@@ -90,7 +89,7 @@ class _Table:
             [token(experiment.id, id, arm) for id, arm in zip(page.id, page.arm, strict=True)],
             _each(page.arm, lambda arm: _text(experiment.arms[arm].name)),
             _times(page.at),
-            _each(page.seen, "{:d}".format),
+            _each(page.seen, _flag),
             _each(page.value, _number),
             _times(page.rewarded_at),
             _each(page.visitor, lambda visitor: f"v{visitor % 2**64:016x}"),
@@ -100,8 +99,8 @@ class _Table:
             [experiment.kind.name] * len(rows),
             [_cap(experiment.kind)] * len(rows),
             _counts(page.value, page.rewards),
-            _flags(at >= self._open_from),
-            _flags(touching(at, at, self._left_out)),
+            _each((at >= self._open_from).tolist(), _flag),
+            _each(touching(at, at, self._left_out).tolist(), _flag),
             *await self._contexts(page.context),
             *await self._measured(rows),
         ]
@@ -169,8 +168,8 @@ def _counts(values: Sequence[object], rewards: Sequence[int | None]) -> Cells:
     return ["" if v is None else str(n or 1) for v, n in zip(values, rewards, strict=True)]
 
 
-def _flags(flags: Flags) -> Cells:
-    return ["1" if flag else "0" for flag in flags.tolist()]
+def _flag(flag: int) -> str:
+    return f"{flag:d}"
 
 
 def _cap(kind: Kind) -> str:

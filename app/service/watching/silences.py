@@ -33,10 +33,8 @@ class Silences:
     async def review(self, experiment: Experiment, exact: bool = True) -> Evidence:
         """Brings its silences up to date, and returns the whole evidence that they rest on."""
         experiment.unrewarded.start_over()
-        known, delays_in = (
-            experiment.status.silences,
-            partial(read_delays, experiment=experiment.id),
-        )
+        known = experiment.status.silences
+        delays_in = partial(read_delays, experiment=experiment.id)
         # Read first, or late rewards that the periods still lack could seem to end a silence.
         earlier_delays = await self._database.read(delays_in) if known else None
         arms = experiment.tracked

@@ -58,18 +58,21 @@ def fit(
 def _fit_all(sample: Sample, family: Family, tags: Tags, stated: Stated | None) -> ContextModel:
     sigma = stated.sigma if stated else 0
     fitting = _Fitting(sample, family, tags, sigma)
-    known = fitting.visitor_effects()
+    known = None  # the first fit's visitor effects, once a change has been found
     for _ in range(MOST_CHANGES):
         first = find_change(fitting.regression, fitting.tastes, fitting.periods)
         if not first:
             break
         rows = np.flatnonzero(fitting.periods.cells >= first)
-        later, known = fitting.sample.rows(rows), known[rows]
+        later = fitting.sample.rows(rows)
+        known = (fitting.visitor_effects() if known is None else known)[rows]
         del fitting  # so that two fits never hold their memory at once
         fitting = _Fitting(later, family, tags, sigma)
     model = fitting.model()
     if stated and stated.trials.any():
         model = with_own_priors(model, fitting.regression, stated, tags)
+    if known is None:
+        return model
     # The rows since a change may be too few to tell apart the values that steered them.
     forgotten = fitting.advantage(known - fitting.visitor_effects())
     return replace(model, shared_variance=model.shared_variance + forgotten**2)
